@@ -14,6 +14,9 @@ linters:
     - unconvert
     - usetesting
   settings:
+    govet:
+      # With these it has all of go vet's checks, so that need not run too.
+      enable: [hostport, waitgroup]
     nolintlint:
       # Whether staticcheck sees another module's deprecation depends on the state of its cache.
       allow-unused: true

@@ -1,15 +1,17 @@
 export CGO_ENABLED := 0
 
-IMAGE ?= splice-controller:dev
 ARCH ?= $(shell go env GOARCH)
+IMAGE_FLAGS ?= -trimpath -buildvcs=auto -ldflags=-s
+CONTAINER_TOOL ?= docker
+PUSH_TO = $(if $(filter 1,$(PUSH)),$(or $(IMAGE),$(error PUSH=1 needs IMAGE=registry.example.com/NAME:TAG)))
 LINT_VERSION := 2.12.2
 LINT := .cache/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
-.PHONY: build test lint generate image bench
+.PHONY: build test lint generate image image-helm image-elasticsearch image-ansible bench
 
 # Every command, into bin/.
 build:
-	go build -trimpath -o bin/ ./cmd/...
+	go build -o bin/ ./cmd/...
 
 # Every test. A control plane is installed into the user's cache if there is none.
 # Most tests wait on a server, so more of them run at once than there may be cores.
@@ -17,7 +19,6 @@ test:
 	go test -vet=off -ldflags=-s -p 3 -parallel 4 -timeout 25m ./...
 
 lint: $(LINT)
-	go vet ./...
 	$(LINT) run
 	go mod tidy -diff
 
@@ -28,24 +29,28 @@ $(LINT):
 		GOBIN=$(abspath $(dir $@)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION); \
 	fi
 
-# deploy/install.yaml, and the expected output in the command's tests.
+# deploy/install.yaml, schemas/, docs/reference.md, the README's picture, the expected output
+# in the command's tests, and the record of what has been released.
 generate:
-	go test ./internal/cli -update
+	go test -vet=off -ldflags=-s ./internal/cli -update
+	go test -vet=off -ldflags=-s ./test ./test/e2e -run 'Released|Readme' -update
 
-image:
-	GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags=-s -o bin/image/ ./cmd/splice-controller ./cmd/splice-provider-aws
-	docker build --platform linux/$(ARCH) --file deploy/Dockerfile --tag $(IMAGE) bin/image
+# An image goes to bin/NAME.tar, or with PUSH=1 to its registry. No container runtime is needed.
+image: PROGRAMS = splice-controller splice-provider-aws
+image-helm: PROGRAMS = splice-helm
+image-elasticsearch: PROGRAMS = elasticsearch-operator
+image image-helm image-elasticsearch: NAME = $(firstword $(PROGRAMS))
+image image-helm image-elasticsearch:
+	for arch in $(ARCH); do \
+		GOOS=linux GOARCH=$$arch go build $(IMAGE_FLAGS) -o bin/linux-$$arch/ $(PROGRAMS:%=./cmd/%) || exit; \
+	done
+	go run ./deploy/image -tag $(or $(IMAGE),$(NAME):dev) $(if $(PUSH_TO),-push,-output bin/$(NAME).tar) $(NAME) $(ARCH:%=bin/linux-%)
 
-.PHONY: image-ansible
+# This one installs Python's packages, so it takes Docker or Podman, and one ARCH.
 image-ansible:
-	GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags=-s -o bin/image/ ./cmd/splice-ansible
-	docker build --platform linux/$(ARCH) --file deploy/ansible.Dockerfile --tag splice-ansible:dev bin/image
-
-# The image that Helm projects build on.
-.PHONY: image-helm
-image-helm:
-	GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags=-s -o bin/image/ ./cmd/splice-helm
-	docker build --platform linux/$(ARCH) --file deploy/helm.Dockerfile --tag splice-helm:dev bin/image
+	GOOS=linux GOARCH=$(ARCH) go build $(IMAGE_FLAGS) -o bin/linux-$(ARCH)/ ./cmd/splice-ansible
+	$(CONTAINER_TOOL) build --platform linux/$(ARCH) --file deploy/ansible.Dockerfile --tag $(or $(IMAGE),splice-ansible:dev) bin/linux-$(ARCH)
+	$(if $(PUSH_TO),$(CONTAINER_TOOL) push $(PUSH_TO))
 
 bench:
 	go run ./bench

@@ -12,7 +12,7 @@ const module = "github.com/splice/splice/"
 
 // layers go from the top down. A package may import its own folder, and the layers below.
 var layers = [][]string{
-	{"cmd", "bench"},
+	{"cmd", "bench", "deploy/image"},
 	{"internal/cli"},
 	{"internal/explain", "internal/diff", "internal/unittest", "internal/diagram"},
 	{"internal/live"},
@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"internal/rollout"},
 	{"internal/compose"},
 	{"internal/kinds"},
-	{"internal/manifest", "internal/oci"},
+	{"internal/manifest", "internal/oci", "internal/jsonschema"},
 	{"apply"},
 }
 

@@ -79,7 +79,7 @@ func (s *session) findProvider() (string, error) {
 			return path, nil
 		}
 	}
-	return "", fmt.Errorf("%s is neither beside this program nor on PATH: `make build` puts both in bin/", api.Program)
+	return "", fmt.Errorf("%s is neither beside this program nor on PATH: a release has both, and `make build` puts both in bin/", api.Program)
 }
 
 // startProvider applies the provider's CRDs and, if there is a program, runs it with a default config. The files' own objects win.

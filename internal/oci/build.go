@@ -22,8 +22,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// Layer packs files, owned by root and readable by all. The same files give the same digest.
-func Layer(files Files) (v1.Layer, error) {
+// Layer packs files, owned by root and readable by all. Those that programs name can
+// also be run. The same files give the same digest.
+func Layer(files Files, programs ...string) (v1.Layer, error) {
 	var packed bytes.Buffer
 	archive := tar.NewWriter(&packed)
 	folders := map[string]bool{}
@@ -42,7 +43,11 @@ func Layer(files Files) (v1.Layer, error) {
 				err = errors.Join(err, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name[:i+1], Mode: 0o755}))
 			}
 		}
-		err = errors.Join(err, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, Size: int64(len(files[file]))}))
+		mode := int64(0o644)
+		if slices.Contains(programs, file) {
+			mode = 0o755
+		}
+		err = errors.Join(err, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: mode, Size: int64(len(files[file]))}))
 		if _, writeErr := archive.Write(files[file]); err != nil || writeErr != nil {
 			return nil, fmt.Errorf("%s: %w", file, cmp.Or(err, writeErr))
 		}

@@ -1,0 +1,138 @@
+// Command image packs Splice's programs into images, with no container runtime. The Makefile runs it.
+//
+//	image -tag IMAGE (-output FILE | -push) NAME FOLDER...
+//
+// Each FOLDER holds the programs for one platform. Several make an index, which can only be pushed.
+package main
+
+import (
+	"bytes"
+	"context"
+	"debug/buildinfo"
+	"encoding/pem"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+	"golang.org/x/crypto/x509roots/fallback/bundle"
+
+	"github.com/splice/splice/internal/oci"
+)
+
+// A recipe says what an image holds besides certificates. The first program is the one that it runs.
+type recipe struct {
+	programs, args []string
+	home           string
+}
+
+var recipes = map[string]recipe{
+	"splice-controller":      {programs: []string{"splice-controller", "splice-provider-aws"}, home: "/"},
+	"splice-helm":            {programs: []string{"usr/local/bin/splice-helm"}, args: []string{"run", "--watches-file=./watches.yaml"}, home: "/opt/helm"},
+	"elasticsearch-operator": {programs: []string{"elasticsearch-operator"}, home: "/"},
+}
+
+func main() {
+	if err := run(context.Background(), os.Args[1:], os.Stdout); err != nil {
+		fmt.Fprintln(os.Stderr, "image:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, out io.Writer) error {
+	flags := flag.NewFlagSet("image", flag.ExitOnError)
+	tag := flags.String("tag", "", "the image's name")
+	output := flags.String("output", "", "write the image to this file, as docker save does")
+	push := flags.Bool("push", false, "push the image, with Docker's or Podman's login")
+	_ = flags.Parse(args) // It exits.
+	chosen, known := recipes[flags.Arg(0)]
+	switch {
+	case !known || flags.NArg() < 2 || *tag == "" || *push == (*output != ""):
+		return fmt.Errorf("give -tag, either -output or -push, one of %v, and the folder of its programs", slices.Sorted(maps.Keys(recipes)))
+	case !*push && flags.NArg() > 2:
+		return errors.New("a file holds one platform: push an image for several")
+	}
+	var image v1.Image
+	index := mutate.IndexMediaType(empty.Index, types.DockerManifestList)
+	for _, folder := range flags.Args()[1:] {
+		config, layer, err := chosen.pack(folder)
+		if err != nil {
+			return err
+		}
+		if image, err = mutate.ConfigFile(empty.Image, config); err != nil {
+			return err
+		}
+		if image, err = oci.Append(image, layer, nil); err != nil {
+			return err
+		}
+		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: config.Platform()}})
+	}
+	if !*push {
+		err := oci.Save(*output, *tag, image)
+		if err == nil {
+			fmt.Fprintln(out, *output)
+		}
+		return err
+	}
+	digest, err := oci.Options{}.Push(ctx, *tag, index)
+	if err == nil {
+		fmt.Fprintf(out, "%s@%s\n", *tag, digest)
+	}
+	return err
+}
+
+// pack takes the platform and the version from the programs themselves.
+func (r recipe) pack(folder string) (*v1.ConfigFile, v1.Layer, error) {
+	config := &v1.ConfigFile{OS: "linux", RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{
+		Entrypoint: append([]string{"/" + r.programs[0]}, r.args...),
+		// A number, or the kubelet cannot tell that it is not root.
+		User: "65532:65532", WorkingDir: r.home, Env: []string{"HOME=" + r.home, "PATH=/usr/local/bin:/"},
+	}}
+	files := oci.Files{"etc/ssl/certs/ca-certificates.crt": certificates()}
+	for _, program := range r.programs {
+		file := filepath.Join(folder, path.Base(program))
+		content, err := os.ReadFile(file)
+		if err != nil {
+			return nil, nil, err
+		}
+		info, err := buildinfo.Read(bytes.NewReader(content))
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", file, err)
+		}
+		built := map[string]string{}
+		for _, setting := range info.Settings {
+			built[setting.Key] = setting.Value
+		}
+		if built["GOOS"] != "linux" || built["CGO_ENABLED"] != "0" {
+			return nil, nil, fmt.Errorf("%s would not run in the image: build it with GOOS=linux and CGO_ENABLED=0", file)
+		}
+		files[program], config.Architecture = content, built["GOARCH"]
+		config.Config.Labels = map[string]string{
+			"org.opencontainers.image.source":   "https://" + info.Main.Path,
+			"org.opencontainers.image.version":  info.Main.Version,
+			"org.opencontainers.image.licenses": "Apache-2.0",
+		}
+	}
+	layer, err := oci.Layer(files, r.programs...)
+	return config, layer, err
+}
+
+// certificates are Mozilla's roots as go.mod pins them, so that the builder's own never reach an image.
+// PEM cannot say that a root is trusted only in part, so those are left out.
+func certificates() (text []byte) {
+	for root := range bundle.Roots() {
+		if root.Constraint == nil {
+			text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Certificate})...)
+		}
+	}
+	return text
+}
