@@ -32,10 +32,11 @@ func Main() int {
 	// A second interrupt ends a command that does not heed the first.
 	context.AfterFunc(ctx, stop)
 	root := newRootCommand()
-	err := addScaffoldCommands(root, os.Args[1:])
+	args := asKubectlPlugin(root, os.Args)
+	err := addScaffoldCommands(root, args)
 	ran := root
 	if err == nil {
-		root.SetArgs(respell(os.Args[1:]))
+		root.SetArgs(respell(args))
 		ran, err = root.ExecuteContextC(ctx)
 	}
 	if err == nil {
@@ -62,6 +63,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "splice",
 		Short:         "Make, run and ship Kubernetes APIs and operators",
+		Long:          "Make, run and ship Kubernetes APIs and operators.\n\n" + pluginHelp,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -79,6 +81,7 @@ func newRootCommand() *cobra.Command {
 		newTestCommand(),
 		newGraphCommand(),
 		newRBACCommand(),
+		newSchemaCommand(),
 		newDevCommand(),
 		newExplainCommand(),
 		newDiffCommand(),

@@ -76,8 +76,8 @@ func (r *reader) objects(value any, at manifest.Path) (documents []*manifest.Doc
 
 func read(document *manifest.Document, env *expr.Env) (*testCase, manifest.Problems) {
 	r := &reader{document: document}
-	fields := r.fields(document.Object["spec"], spec(), "instance", "observed", "given", "expect")
-	expect := r.fields(fields["expect"], spec("expect"), "children", "objects", "status", "assertions", "error", "golden")
+	fields := r.fields(document.Object["spec"], spec(), knownFields("spec")...)
+	expect := r.fields(fields["expect"], spec("expect"), knownFields("spec", "expect")...)
 	c := &testCase{
 		document: document, instance: r.object(fields["instance"], spec("instance")),
 		observed: r.objects(fields["observed"], spec("observed")), given: r.objects(fields["given"], spec("given")),

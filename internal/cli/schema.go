@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/splice/splice/internal/crossplane"
+	"github.com/splice/splice/internal/install"
+	"github.com/splice/splice/internal/jsonschema"
+	"github.com/splice/splice/internal/manifest"
+	"github.com/splice/splice/internal/render"
+	"github.com/splice/splice/internal/unittest"
+)
+
+func newSchemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "schema [PATH...]",
+		Short: "Print a JSON Schema for editors",
+		Long: `Print one JSON Schema for ResourceGraphDefinitions, XRDs, Compositions and test
+cases, and for each kind that the definitions and CRDs among the files give.
+It picks by apiVersion and kind, and lets other kinds pass.`,
+		Example: "  splice schema examples/superapp > splice.schema.json",
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			crds, err := authoredKinds()
+			if err != nil {
+				return err
+			}
+			documents, diagnostics := manifest.Read(paths, cmd.InOrStdin())
+			workspace := render.Open(documents)
+			workspace.RequireXRDs()
+			own := append(workspace.DefinedCRDs(), workspace.GivenCRDs()...)
+			if err := printDiagnostics(cmd, append(diagnostics, workspace.Sorted()...)); err != nil {
+				return err
+			}
+			if len(paths) > 0 && len(own) == 0 {
+				return errors.New("the files hold no definition or CRD")
+			}
+			slices.SortFunc(own, func(a, b *apiextensionsv1.CustomResourceDefinition) int { return strings.Compare(a.Name, b.Name) })
+			schema, err := jsonschema.For(append(crds, own...))
+			if err != nil {
+				return err
+			}
+			encoder := json.NewEncoder(cmd.OutOrStdout())
+			encoder.SetIndent("", "  ")
+			encoder.SetEscapeHTML(false)
+			return encoder.Encode(schema)
+		},
+	}
+}
+
+// authoredKinds are those of Splice's kinds that an API's author writes.
+func authoredKinds() ([]*apiextensionsv1.CustomResourceDefinition, error) {
+	objects, err := install.Objects(install.Options{CRDsOnly: true})
+	crds := []*apiextensionsv1.CustomResourceDefinition{unittest.Schema()}
+	for _, object := range objects {
+		kind, _, _ := unstructured.NestedString(object.Object, "spec", "names", "kind")
+		if slices.Contains([]string{"ResourceGraphDefinition", crossplane.DefinitionKind.Kind, crossplane.CompositionKind.Kind}, kind) {
+			crd := &apiextensionsv1.CustomResourceDefinition{}
+			err = errors.Join(err, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, crd))
+			crds = append(crds, crd)
+		}
+	}
+	return crds, err
+}
