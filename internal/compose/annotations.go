@@ -19,6 +19,14 @@ const (
 	OrphanedAnnotation = "splice.run/orphaned-from"
 )
 
+// What a shard other than the main one notes on its instances.
+const (
+	// ServedByAnnotation is its selector.
+	ServedByAnnotation = "splice.run/served-by"
+	// BulletinAnnotation is how the instance fares during a staged rollout.
+	BulletinAnnotation = "splice.run/bulletin"
+)
+
 // ServiceAccountAnnotation, on a definition, names the account whose rights bound it.
 const ServiceAccountAnnotation = "splice.run/service-account"
 

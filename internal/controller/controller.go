@@ -51,7 +51,9 @@ func supervised(given Options) []dialect {
 			})
 		}
 		group.Go(func() error { return xrd.Run(ctx, options, functions) })
-		group.Go(func() error { return usages.Run(ctx, options) })
+		if options.Shard.Main() {
+			group.Go(func() error { return usages.Run(ctx, options) })
+		}
 		return group.Wait()
 	}
 	return []dialect{
@@ -63,6 +65,7 @@ func supervised(given Options) []dialect {
 // Options tune Run. The zero value will do.
 type Options struct {
 	Workers int
+	Shard   engine.Shard
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 	// Functions says how to reach the composition functions that are not built in.
@@ -89,7 +92,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		if err != nil {
 			return err
 		}
-		shared := engine.Options{Cluster: c, Workers: options.Workers, Metrics: engine.NewMetrics(options.Metrics), Log: options.Log, OnPlan: options.OnPlan}
+		shared := engine.Options{Cluster: c, Workers: options.Workers, Shard: options.Shard, Metrics: engine.NewMetrics(options.Metrics), Log: options.Log, OnPlan: options.OnPlan}
 		for _, d := range supervised(options) {
 			shared.Dialects = append(shared.Dialects, d.conventions)
 		}

@@ -3,6 +3,7 @@ package controller
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"flag"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
@@ -28,6 +30,7 @@ import (
 
 	"github.com/splice/splice/internal/controller/packages"
 	"github.com/splice/splice/internal/crossplane"
+	"github.com/splice/splice/internal/engine"
 	"github.com/splice/splice/internal/manifest"
 	xpkg "github.com/splice/splice/internal/packages"
 )
@@ -36,7 +39,8 @@ type flags struct {
 	kubeconfig, context           string
 	metricsAddress, probesAddress string
 	elect                         bool
-	electionNamespace, lease      string
+	election                      election
+	shard                         engine.Shard
 	definitions                   string
 	workers                       int
 	verbose                       bool
@@ -54,9 +58,14 @@ func Main(args []string) int {
 	set.StringVar(&f.metricsAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 turns it off")
 	set.StringVar(&f.probesAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 turns them off")
 	set.BoolVar(&f.elect, "leader-elect", false, "reconcile only while holding a Lease")
-	set.StringVar(&f.lease, "leader-election-id", "controller.splice.run", "the Lease's name")
+	set.StringVar(&f.election.name, "leader-election-id", "controller.splice.run", "the Lease's name, to which a shard adds a hash of its selector")
+	set.DurationVar(&f.election.duration, "leader-election-lease-duration", 15*time.Second, "how long the other replicas wait for a leader that has gone silent")
+	set.Func("watch-label-selector", "serve only the instances that this label `selector` matches; the one that matches an instance without labels also keeps the definitions", func(text string) (err error) {
+		f.shard, err = engine.ParseShard(text)
+		return err
+	})
 	set.StringVar(&f.definitions, "definitions", "", "serve only the definitions in this file or folder, whose CRDs are installed by others")
-	set.StringVar(&f.electionNamespace, "leader-election-namespace", "", "the Lease's namespace; by default the Pod's own, or the context's")
+	set.StringVar(&f.election.namespace, "leader-election-namespace", "", "the Lease's namespace; by default the Pod's own, or the context's")
 	set.IntVar(&f.workers, "workers", DefaultWorkers, "how many instances of one kind to reconcile at once")
 	set.StringVar(&f.functions.TLSDir, "function-tls-dir", os.Getenv("TLS_CLIENT_CERTS_DIR"), "the folder with tls.crt, tls.key and ca.crt for calling composition functions")
 	set.BoolVar(&f.runPackages, "packages", true, "install and run Providers, Functions and Configurations")
@@ -70,6 +79,9 @@ func Main(args []string) int {
 		return 2
 	} else if set.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "splice-controller takes no arguments, but got %q\n", set.Arg(0))
+		return 2
+	} else if d := f.election.duration; d < 3*time.Second || d%time.Second != 0 {
+		fmt.Fprintf(os.Stderr, "--leader-election-lease-duration is %s: give whole seconds, at least 3s\n", d)
 		return 2
 	}
 
@@ -100,7 +112,7 @@ func UseLog(handler slog.Handler) {
 }
 
 func (f flags) run(ctx context.Context) error {
-	options := Options{Workers: f.workers, Functions: f.functions}
+	options := Options{Workers: f.workers, Shard: f.shard, Functions: f.functions}
 	if f.definitions != "" {
 		documents, err := manifest.Load([]string{f.definitions}, nil)
 		if err != nil {
@@ -140,11 +152,18 @@ func (f flags) run(ctx context.Context) error {
 	if f.packages.Home = namespace; f.runPackages {
 		options.Packages = &f.packages
 	}
-	work := func(ctx context.Context) error { return Run(ctx, config, options) }
-	if !f.elect {
-		return work(ctx)
+	e := f.election
+	if e.namespace = cmp.Or(e.namespace, namespace); !f.shard.Main() {
+		e.name += fmt.Sprintf("-%.4x", sha256.Sum256([]byte(f.shard.Name())))
 	}
-	return lead(ctx, config, cmp.Or(f.electionNamespace, namespace), f.lease, work)
+	e.leading = promauto.With(registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "splice_leader", Help: "1 while this replica works, 0 while it waits for the Lease.",
+	}, []string{"shard"}).WithLabelValues(cmp.Or(f.shard.Name(), "main"))
+	if !f.elect {
+		e.leading.Set(1)
+		return Run(ctx, config, options)
+	}
+	return e.lead(ctx, config, func(ctx context.Context, fenced *rest.Config) error { return Run(ctx, fenced, options) })
 }
 
 // listen serves handler at the paths until ctx ends.

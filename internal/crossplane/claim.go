@@ -153,8 +153,8 @@ func (c ClaimComposer) newComposite(ref compose.Ref, claim *unstructured.Unstruc
 func inherit(own, from map[string]string) {
 	maps.DeleteFunc(from, func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
-		// These are about the claim as another instance's child.
-		private := slices.Contains([]string{ownerAnnotation, waveAnnotation, compose.OrphanedAnnotation, compose.IgnoreFieldsAnnotation, compose.DeletionPolicyAnnotation}, key)
+		// These are about the claim as another instance's child, or as a shard's.
+		private := slices.Contains([]string{ownerAnnotation, waveAnnotation, compose.OrphanedAnnotation, compose.IgnoreFieldsAnnotation, compose.DeletionPolicyAnnotation, compose.ServedByAnnotation}, key)
 		return own[key] != "" || private || strings.HasSuffix(domain, "kubernetes.io") || strings.HasSuffix(domain, "k8s.io")
 	})
 	maps.Copy(own, from)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -54,7 +55,7 @@ func (p *pass) braked(plan *compose.Plan, wave []member) bool {
 		return false
 	}
 	held := h.Revisions[0].Prunes == rollout.Held
-	if !held && p.kind.watch.Len() < h.brakeAt() {
+	if !held && p.Shard.whole() && p.kind.watch.Len() < h.brakeAt() {
 		return false
 	}
 	p.kind.mu.Lock()
@@ -72,14 +73,35 @@ func howToConfirm(h *History) string {
 	return "to go ahead, run: splice rollout confirm " + h.Definition
 }
 
-// brake lets the waiting instances prune, or returns the State that holds them.
-func (k *kind) brake(h *History, own []counted) rollout.State {
-	state := h.Revisions[0].State
+// brake lets the waiting instances prune, or holds them. It reports whether it wrote to the revision.
+func (k *kind) brake(ctx context.Context, h *History, own []counted) (bool, error) {
+	state, passing := k.weigh(h, own)
+	wrote := state != h.Revisions[0].State
+	if wrote {
+		if err := k.store(ctx, h, state); err != nil {
+			return true, err
+		}
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, c := range passing {
+		k.tally(h)[c.UID] = true
+		k.queue.Add(c.NamespacedName)
+	}
+	return wrote, nil
+}
+
+// weigh returns the instances that may prune once the State is stored.
+func (k *kind) weigh(h *History, own []counted) (state rollout.State, passing []counted) {
+	state = h.Revisions[0].State
 	waiting := slices.DeleteFunc(slices.Clone(own), func(c counted) bool { return !c.pruning })
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	released := k.tally(h)
 	total := len(released)
+	if !k.engine.Shard.whole() {
+		total = state.Released
+	}
 	for _, c := range waiting {
 		if !released[c.UID] {
 			total++
@@ -97,10 +119,9 @@ func (k *kind) brake(h *History, own []counted) rollout.State {
 	case limit > 0 && total >= limit:
 		state.Prunes, state.Pruning = rollout.Held, len(waiting)
 	default:
-		for _, c := range waiting {
-			released[c.UID] = true
-			k.queue.Add(c.NamespacedName)
+		if passing = waiting; limit > 0 && !k.engine.Shard.whole() {
+			state.Released = total
 		}
 	}
-	return state
+	return state, passing
 }

@@ -23,6 +23,7 @@ type Options struct {
 	Dialects []compose.Conventions
 	// Workers is how many instances of one kind are reconciled at once.
 	Workers int
+	Shard   Shard
 	Metrics *Metrics
 	Log     *slog.Logger
 	// OnPlan, if set, hears of each Plan once it has been carried out.
@@ -141,7 +142,7 @@ func (e *Engine) start(service Service, replaced *kind) *kind {
 		tallies: map[string]tally{},
 	}
 	k.service.Store(&service)
-	subscription := e.Cluster.Subscribe(cluster.Selection{Resource: service.Resource}, cluster.Topic{}, k.instanceChanged)
+	subscription := e.Cluster.Subscribe(cluster.Selection{Resource: service.Resource, Labels: e.Shard.text}, cluster.Topic{}, k.instanceChanged)
 	k.watch = subscription.Watch
 	if replaced != nil {
 		replaced.stop()
@@ -154,6 +155,8 @@ func (e *Engine) start(service Service, replaced *kind) *kind {
 		k.enqueueAll()
 		k.queue.Run(ctx, k.log, e.Workers, k.reconcile)
 		k.forgetAll()
+		k.foreign.Close()
+		e.Metrics.forgetStopped(k.resource.GroupKind())
 		subscription.Close()
 		e.mu.Lock()
 		defer e.mu.Unlock()

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -32,6 +33,9 @@ type kind struct {
 	stopped chan struct{}
 	// unsettled says that steer waits for outcomes.
 	unsettled atomic.Bool
+	// foreign holds the watch of all shards' instances. It and silent are steer's.
+	foreign cluster.Interests
+	silent  silence
 
 	mu        sync.Mutex
 	instances map[types.NamespacedName]*instance
@@ -69,6 +73,8 @@ type instance struct {
 	since   time.Time
 	// toldHeld says that its status tells of the brake.
 	toldHeld bool
+	// arrived is when it came from another shard.
+	arrived time.Time
 }
 
 func (k *kind) stateChanged() {
@@ -80,6 +86,7 @@ func (k *kind) stateChanged() {
 func (k *kind) instanceChanged(change cluster.Change) {
 	if change.Item != nil {
 		k.noteOrphaning(change)
+		k.noteDeparture(change)
 		k.wake(change.Item.NamespacedName, change)
 		return
 	}
@@ -156,9 +163,12 @@ func (k *kind) reconcile(ctx context.Context, name types.NamespacedName) error {
 	p := newPass(k, state, item)
 	defer k.end(name, p)
 	started := time.Now()
+	ctx = p.guarded(ctx)
 	err := p.reconcile(ctx)
 	if !errors.Is(err, cluster.ErrSyncing) && !apierrors.IsConflict(err) {
-		k.noteOutcome(state, p.outcome(err))
+		outcome := p.outcome(err)
+		k.noteOutcome(state, outcome)
+		err = cmp.Or(p.publish(ctx, outcome), err)
 	}
 	k.engine.Metrics.reconciled(k.resource.GroupKind(), time.Since(started), err)
 	return err

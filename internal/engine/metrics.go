@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/splice/splice/internal/cluster"
+	"github.com/splice/splice/internal/rollout"
 )
 
 // Metrics are the engine's, by kind of instance.
@@ -17,6 +18,7 @@ type Metrics struct {
 	reconciles, writes *prometheus.CounterVec
 	duration           *prometheus.HistogramVec
 	instances, failing *prometheus.GaugeVec
+	stopped            *prometheus.GaugeVec
 }
 
 // NewMetrics registers the metrics.
@@ -28,6 +30,7 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 		duration:   with.NewHistogramVec(prometheus.HistogramOpts{Name: "splice_reconcile_duration_seconds", Help: "How long reconciles take."}, []string{"kind"}),
 		instances:  with.NewGaugeVec(prometheus.GaugeOpts{Name: "splice_instances", Help: "Instances served."}, []string{"kind"}),
 		failing:    with.NewGaugeVec(prometheus.GaugeOpts{Name: "splice_failing_instances", Help: "Instances with a problem that someone must mend."}, []string{"kind"}),
+		stopped:    with.NewGaugeVec(prometheus.GaugeOpts{Name: "splice_stopped_revisions", Help: "Newest revisions that wait for a person, by reason: halted or prunes_held."}, []string{"kind", "reason"}),
 	}
 }
 
@@ -53,4 +56,22 @@ func (m *Metrics) countInstance(kind schema.GroupKind, change float64) {
 
 func (m *Metrics) countFailing(kind schema.GroupKind, change float64) {
 	m.failing.WithLabelValues(kind.String()).Add(change)
+}
+
+func (m *Metrics) countStopped(kind schema.GroupKind, histories []History) {
+	var halted, held float64
+	for _, h := range histories {
+		if h.Revisions[0].Phase == rollout.Halted {
+			halted++
+		}
+		if h.Revisions[0].Prunes == rollout.Held {
+			held++
+		}
+	}
+	m.stopped.WithLabelValues(kind.String(), "halted").Set(halted)
+	m.stopped.WithLabelValues(kind.String(), "prunes_held").Set(held)
+}
+
+func (m *Metrics) forgetStopped(kind schema.GroupKind) {
+	m.stopped.DeletePartialMatch(prometheus.Labels{"kind": kind.String()})
 }

@@ -68,6 +68,9 @@ func (p *pass) reconcile(ctx context.Context) (err error) {
 	if p.instance, err = p.item.Object(); err != nil {
 		return err
 	}
+	if p.arriving() {
+		return cluster.ErrSyncing
+	}
 	p.key = p.conventions.Key(p.instance)
 	if p.state.applier == nil {
 		p.state.applier = apply.New(p.Cluster.Client, p.conventions.FieldManager(p.instance))
@@ -126,7 +129,7 @@ func (p *pass) converge(ctx context.Context) (*compose.Plan, error) {
 			return plan, nil
 		}
 		before := p.instance
-		if err := p.merge(ctx, cluster.WithFinalizer(plan.Record, p.instance, p.conventions.Finalizer(), true)); err != nil {
+		if err := p.merge(ctx, cluster.WithFinalizer(p.sign(plan.Record), p.instance, p.conventions.Finalizer(), true)); err != nil {
 			return nil, fmt.Errorf("cannot record the instance's finalizer and inventory: %w", err)
 		}
 		if p.instance != before && !cluster.Agrees(p.instance.Object, plan.Record) {

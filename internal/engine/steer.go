@@ -108,7 +108,11 @@ func (k *kind) census(service *Service) (all []counted, complete bool) {
 // steer moves rollouts on, works the brake and collects old revisions.
 func (k *kind) steer(ctx context.Context) error {
 	service := k.service.Load()
+	if k.engine.Shard.Main() {
+		k.engine.Metrics.countStopped(k.resource.GroupKind(), service.Histories)
+	}
 	if len(service.Histories) == 0 {
+		k.foreign.Close()
 		k.unsettled.Store(false)
 		return nil
 	}
@@ -118,18 +122,19 @@ func (k *kind) steer(ctx context.Context) error {
 	if !complete {
 		return nil
 	}
-	var errs []error
-	unsettled := false
+	members, watch, err := k.everyone(service, all)
+	errs, unsettled := []error{err}, false
 	for i := range service.Histories {
 		h := &service.Histories[i]
-		own := slices.DeleteFunc(slices.Clone(all), func(c counted) bool { return h.index(c.revision) < 0 })
-		state := k.brake(h, own)
-		if state != h.Revisions[0].State {
+		other := func(c counted) bool { return h.index(c.revision) < 0 }
+		if wrote, err := k.brake(ctx, h, slices.DeleteFunc(slices.Clone(all), other)); wrote || !k.engine.Shard.Main() {
 			// The revision's event brings a new Service, and with it another look.
-			errs = append(errs, k.store(ctx, h, state))
+			errs = append(errs, err)
 			continue
 		}
-		errs = append(errs, k.advance(ctx, h, own))
+		if watch != nil {
+			errs = append(errs, k.advance(ctx, h, watch, slices.DeleteFunc(slices.Clone(members), other)))
+		}
 		spare, err := k.collect(ctx, h, all)
 		errs, unsettled = append(errs, err), unsettled || spare || h.Revisions[0].Standing() == rollout.Staged
 	}
@@ -137,7 +142,7 @@ func (k *kind) steer(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (k *kind) advance(ctx context.Context, h *History, own []counted) error {
+func (k *kind) advance(ctx context.Context, h *History, watch *cluster.Watch, own []counted) error {
 	if h.Revisions[0].Standing() != rollout.Staged {
 		return nil
 	}
@@ -169,7 +174,7 @@ func (k *kind) advance(ctx context.Context, h *History, own []counted) error {
 		group.Go(func() error {
 			instance, err := own[i].Object()
 			if err == nil {
-				_, err = k.watch.Merge(ctx, instance, patch)
+				_, err = watch.Merge(ctx, instance, patch)
 			}
 			if client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("%s cannot be admitted: %w", members[i].Name, err)
@@ -198,6 +203,8 @@ func (k *kind) store(ctx context.Context, h *History, state rollout.State) error
 	}
 	eventType, reason, message := corev1.EventTypeNormal, "Rollout"+string(state.Phase), fmt.Sprintf("%d of %d instances", state.Goal, state.Total)
 	switch {
+	case state.Released != h.Revisions[0].Released:
+		return nil
 	case state.Prunes != h.Revisions[0].Prunes:
 		eventType, reason = corev1.EventTypeWarning, compose.PrunesHeld
 		message = fmt.Sprintf("the revision would delete children of %d instances; %s", state.Pruning, howToConfirm(h))

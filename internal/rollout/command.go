@@ -24,7 +24,7 @@ func Resume(revisions []Revision, now time.Time) (State, error) {
 	newest := revisions[0]
 	switch newest.Phase {
 	case Undone:
-		newest.Prunes, newest.Pruning = "", 0
+		newest.Prunes, newest.Pruning, newest.Released = "", 0, 0
 	case Paused, Halted:
 	default:
 		return State{}, fmt.Errorf("%s is not paused, halted or undone", newest.Name)
@@ -44,7 +44,7 @@ func Undo(revisions []Revision, _ time.Time) (State, error) {
 	}
 	// Taking back an unfinished rollout deletes only what that made, unless an earlier revision's prunes are still held.
 	held := slices.ContainsFunc(revisions[:earlier.Stable()+2], func(r Revision) bool { return r.Prunes == Held })
-	if newest.Prunes, newest.Pruning = "", 0; newest.Standing() == Staged && !held {
+	if newest.Prunes, newest.Pruning, newest.Released = "", 0, 0; newest.Standing() == Staged && !held {
 		newest.Prunes = Confirmed
 	}
 	newest.Phase, newest.Message = Undone, ""

@@ -61,6 +61,8 @@ type State struct {
 	Prunes  Prunes    `json:"prunes,omitempty"`
 	// Pruning is how many instances the brake holds.
 	Pruning int `json:"pruning,omitempty"`
+	// Released is how many it has let through. Only shards store it, to count together.
+	Released int `json:"released,omitempty"`
 }
 
 // Patch returns the merge patch that stores s on a revision.

@@ -92,6 +92,9 @@ func New(shared engine.Options, options Options) *Manager {
 func (m *Manager) Run(ctx context.Context) {
 	if !m.awaitCRDs(ctx) {
 		return
+	} else if !m.Shard.Main() {
+		m.followAuthority(ctx)
+		return
 	}
 	m.queue = engine.NewQueue[key]()
 	m.activate = sync.OnceFunc(func() {

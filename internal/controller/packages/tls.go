@@ -24,6 +24,8 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/splice/splice/internal/cluster"
+	"github.com/splice/splice/internal/crossplane"
+	"github.com/splice/splice/internal/engine"
 )
 
 const (
@@ -42,6 +44,10 @@ type authority struct {
 	certificate *x509.Certificate
 	key         crypto.Signer
 	pem         []byte
+}
+
+func newAuthority(namespace string, pair tls.Certificate, data map[string][]byte) *authority {
+	return &authority{namespace: namespace, certificate: pair.Leaf, key: pair.PrivateKey.(crypto.Signer), pem: data[corev1.TLSCertKey]}
 }
 
 // due is when a certificate is renewed: with a third of its life to go.
@@ -119,7 +125,7 @@ func (p *pass) authority(ctx context.Context, r *record) (*authority, error) {
 		}
 	}
 	p.queue.AddAfter(p.key, time.Until(due(pair.Leaf)))
-	p.ca = &authority{namespace: selection.Namespace, certificate: pair.Leaf, key: pair.PrivateKey.(crypto.Signer), pem: secret.Data[corev1.TLSCertKey]}
+	p.ca = newAuthority(selection.Namespace, pair, secret.Data)
 	return p.ca, p.certifyClient(p.ca)
 }
 
@@ -208,6 +214,36 @@ func (m *Manager) certifyClient(ca *authority) error {
 		m.client.Store(&functionClient{ca, &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}, RootCAs: roots}})
 	}
 	return err
+}
+
+// followAuthority lets a shard call the functions that the main one runs.
+func (m *Manager) followAuthority(ctx context.Context) {
+	m.queue = engine.NewQueue[key]()
+	functions := m.follow(ctx, crossplane.FunctionKind.Kind)
+	p := &pass{Manager: m, state: &state{}}
+	defer p.interests.Close()
+	m.queue.Run(ctx, m.Log, 1, func(ctx context.Context, _ key) error {
+		if functions.Len() == 0 {
+			return nil
+		}
+		selection, err := p.inNamespace(ctx, "v1", "Secret")
+		if err != nil {
+			return err
+		}
+		selection.Name = authoritySecret
+		watch := p.interests.Use(m.Cluster, selection, cluster.Topic{}, func(cluster.Change) { m.queue.Add(key{"Secret", authoritySecret}) })
+		items := watch.All()
+		if len(items) == 0 {
+			return watch.Err()
+		}
+		var secret corev1.Secret
+		err = items[0].Decode(&secret)
+		pair, pairErr := keyPair(secret.Data)
+		if err = cmp.Or(err, pairErr); err != nil {
+			return err
+		}
+		return m.certifyClient(newAuthority(selection.Namespace, pair, secret.Data))
+	})
 }
 
 // FunctionTLS is for crossplane.FunctionOptions.Packaged.

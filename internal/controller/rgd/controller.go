@@ -126,7 +126,7 @@ func (c *controller) revisionChanged(change cluster.Change) {
 	if change.Item == nil {
 		return
 	}
-	if change.Item.Deleting {
+	if change.Item.Deleting && c.Shard.Main() {
 		c.queue.Add(key{revision: change.Item.Name})
 	}
 	c.mu.Lock()
@@ -171,7 +171,7 @@ func (c *controller) reconcile(ctx context.Context, work key) error {
 		errs = append(errs, c.retire(state, work.crd))
 	}
 	for _, definition := range definitions {
-		if definition.GetDeletionTimestamp() != nil {
+		if definition.GetDeletionTimestamp() != nil && c.Shard.Main() {
 			_, err := c.definitions.Merge(ctx, definition, cluster.WithFinalizer(nil, definition, kro.Finalizer, false))
 			errs = append(errs, client.IgnoreNotFound(err))
 		}

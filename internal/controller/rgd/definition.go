@@ -53,6 +53,9 @@ type round struct {
 // reconcileDefinition serves the current spec if it can, and else the last good one. It reports whether it serves any.
 func (c *controller) reconcileDefinition(ctx context.Context, state *api, definition *unstructured.Unstructured) (bool, error) {
 	r := &round{controller: c, state: state, definition: definition, spec: kro.SpecOf(definition)}
+	if !c.Shard.Main() {
+		return r.follow()
+	}
 	acceptErr := r.accept(ctx)
 	refused, isRefusal := errors.AsType[*refusal](acceptErr)
 	if acceptErr != nil && !isRefusal {

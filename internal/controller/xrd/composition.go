@@ -42,6 +42,9 @@ func (c *controller) reconcileComposition(ctx context.Context, name string) erro
 		return nil
 	}
 	defer c.wakeDefinitions(crossplane.CompositeKind(composition).GroupKind())
+	if !c.Shard.Main() {
+		return nil
+	}
 
 	// A write to a revision brings the Composition back here.
 	current, err := c.ensureRevision(ctx, composition, history)

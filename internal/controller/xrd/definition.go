@@ -82,6 +82,10 @@ func (c *controller) reconcileAPI(ctx context.Context, name string) error {
 	if r.Definition, err = crossplane.ReadDefinition(r.xrd); err != nil {
 		return err
 	}
+	if !c.Shard.Main() {
+		_, _, err := r.handOver()
+		return err
+	}
 	if r.xrd.GetDeletionTimestamp() != nil {
 		return r.release(ctx)
 	}

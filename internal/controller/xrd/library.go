@@ -204,7 +204,7 @@ func (c *controller) reconcileFunction(ctx context.Context, name string) error {
 	how, packaged := l.functions.Installed[name], l.functions.Packaged != nil
 	l.mu.Unlock()
 	function, getErr := get(c.functions, name)
-	if err = cmp.Or(err, getErr); err != nil || function == nil {
+	if err = cmp.Or(err, getErr); err != nil || function == nil || !c.Shard.Main() {
 		return err
 	} else if packaged && !crossplane.NeedsNoPackage(function) {
 		return nil // Its status is the package manager's.
