@@ -1,5 +1,5 @@
 // Package generate makes a bundle from an operator's manifests and Go types, in
-// the bytes that Operator SDK would. docs/bundles.md lists where the two differ.
+// the bytes that Operator SDK would. docs/from-operator-sdk.md lists where the two differ.
 package generate
 
 import (

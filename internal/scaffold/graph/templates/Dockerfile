@@ -1,4 +1,4 @@
-# Splice's controller, as `make image` builds it in Splice's repository.
+# Splice's controller. In its repository: make image && docker load --input bin/splice-controller.tar
 ARG SPLICE_IMAGE=splice-controller:dev
 FROM ${SPLICE_IMAGE}
 COPY definitions/ /definitions/

@@ -1,4 +1,4 @@
-# The runtime's image. Build it with `make image-helm` in Splice's repository.
+# The runtime's image. In Splice's repository: make image-helm && docker load --input bin/splice-helm.tar
 ARG BASE_IMAGE=splice-helm:dev
 FROM ${BASE_IMAGE}
 
