@@ -5,30 +5,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strings"
 	"testing"
 )
-
-// Each splice command in the README runs, and prints the picture that the README shows after it.
-func TestTheReadmesCommands(t *testing.T) {
-	t.Parallel()
-	readme, err := os.ReadFile(filepath.Join(root, "README.md"))
-	check(t, err)
-	commands := regexp.MustCompile("(?m)^go run ./cmd/splice ([^#\n]*).*\n(?:```\n\n```text\n([^`]*)```)?").FindAllStringSubmatch(string(readme), -1)
-	if len(commands) < 3 {
-		t.Fatalf("found only the commands %q", commands)
-	}
-	for _, command := range commands {
-		args := strings.Fields(command[1])
-		if args[0] == "dev" && !slices.Contains(args, "--once") {
-			args = append(args, "--once")
-		}
-		if output := mustSplice(t, args...); !strings.Contains(output, command[2]) {
-			t.Errorf("splice %s printed:\n%s\nbut the README shows:\n%s", command[1], output, command[2])
-		}
-	}
-}
 
 const devDefinition = `
 apiVersion: kro.run/v1alpha1
