@@ -90,7 +90,7 @@ func TestTheReadmesCommands(t *testing.T) {
 		}
 		script = strings.NewReplacer(
 			"make test\n", "", "go build -o bin/ ./cmd/splice && ", "", "PATH_THAT_DEV_PRINTED", kubeconfig,
-			"# exits with 1", `|| status=$?; [ "$status" = 1 ] #`,
+			"splice diff superapp", `splice diff superapp || status=$?; [ "$status" = 1 ]`,
 		).Replace(script)
 		if output := user.run(script); !strings.Contains(output, shown) {
 			t.Errorf("%sprinted:\n%s\nbut the README shows:\n%s", block[1], output, shown)
