@@ -22,6 +22,9 @@ import (
 // It has the object's UID too, or an edited copy of the object would replace the original's thing.
 const locationMark = "splice.run/aws-location"
 
+// replacedMark holds the location and the name of a thing that is to go once its replacement exists.
+const replacedMark = "splice.run/aws-replaced"
+
 // Any Crossplane provider puts these tags on what it manages.
 const kindTag, nameTag = "crossplane-kind", "crossplane-name"
 
@@ -40,11 +43,7 @@ func (p *pass) act(ctx context.Context, config *cluster.Item) error {
 	}
 
 	wanted := p.locate(p.spec.initial())
-	var recorded fields
-	if json.Unmarshal([]byte(p.mark(locationMark)), &recorded) != nil || text(recorded, "uid") != string(t.uid) {
-		recorded = nil
-	}
-	recorded = p.locate(recorded)
+	recorded := p.locate(p.recall(locationMark))
 	found, err := p.observe(ctx, t, overlay(wanted, recorded))
 	if err != nil {
 		return err
@@ -65,7 +64,15 @@ func (p *pass) act(ctx context.Context, config *cluster.Item) error {
 	if err := p.adopt(ctx, t, found, wanted); err != nil {
 		return err
 	}
-	return p.update(ctx, t, found)
+	return cmp.Or(p.retire(ctx, t, wanted), p.update(ctx, t, found))
+}
+
+// recall reads a mark, unless it was copied from another object.
+func (p *pass) recall(annotation string) (stored fields) {
+	if json.Unmarshal([]byte(p.mark(annotation)), &stored) != nil || text(stored, "uid") != string(p.object.GetUID()) {
+		return nil
+	}
+	return stored
 }
 
 func (p *pass) target(ctx context.Context, config *cluster.Item) (t *target, err error) {
@@ -124,7 +131,16 @@ func (p *pass) move(ctx context.Context, t *target, found *observation, recorded
 	case found == nil:
 	case cluster.Agrees(found.at, wanted) || !p.link || !p.spec.may("Create") || !p.spec.may("Update") || !p.spec.may("Delete"):
 		return found, nil
-	case p.owns(t, found, recorded):
+	case !p.owns(t, found, recorded):
+	case p.overlaps:
+		// One write names both places, so that neither thing is lost in a crash.
+		replaced := encode(overlay(recorded, fields{"name": found.name, "uid": t.uid}))
+		if err := p.retire(ctx, t, wanted); err != nil {
+			return nil, err
+		} else if err := p.record(ctx, "", wanted, fields{replacedMark: replaced}, nil); err != nil {
+			return nil, err
+		}
+	default:
 		p.setReady(compose.False, "Creating")
 		if err := p.remove(ctx, t, found); err != nil {
 			return nil, err
@@ -134,6 +150,25 @@ func (p *pass) move(ctx context.Context, t *target, found *observation, recorded
 		t.name = ""
 	}
 	return p.observe(ctx, t, wanted)
+}
+
+// retire deletes the thing that has been replaced, unless it is at the location to keep, as after an edit that is taken back.
+func (p *pass) retire(ctx context.Context, t *target, keep fields) error {
+	replaced := p.recall(replacedMark)
+	if replaced == nil {
+		return nil
+	}
+	former, location := *t, p.locate(replaced)
+	if former.name = text(replaced, "name"); p.spec.may("Delete") && (keep == nil || !cluster.Agrees(location, keep)) {
+		found, err := p.observe(ctx, &former, location)
+		if found != nil && p.owns(&former, found, location) {
+			err = p.remove(ctx, &former, found)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return p.merge(ctx, cluster.WithMetadata(nil, "annotations", fields{replacedMark: nil}))
 }
 
 func (p *pass) create(ctx context.Context, t *target, location fields) (*observation, error) {
@@ -250,6 +285,9 @@ func (p *pass) update(ctx context.Context, t *target, found *observation) error 
 
 // finalize deletes the thing, and then lets the object go.
 func (p *pass) finalize(ctx context.Context, t *target, found *observation, location fields) error {
+	if err := p.retire(ctx, t, nil); err != nil {
+		return err
+	}
 	if found == nil && p.mayYetAppear() {
 		return errUnsettled
 	}

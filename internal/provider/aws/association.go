@@ -24,7 +24,7 @@ func associationKind() kind {
 			{field: "roleArn", to: roles(), arn: true}, {field: "targetRoleArn", to: roles(), arn: true},
 		},
 		location: []string{"region", "clusterName", "namespace", "serviceAccount"}, late: []string{"disableSessionTags", "roleArn", "targetRoleArn"},
-		link: true, arn: "associationArn",
+		link: true, overlaps: true, arn: "associationArn",
 	}
 }
 

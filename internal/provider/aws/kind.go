@@ -31,6 +31,9 @@ type kind struct {
 	// link says that the thing holds no state, so that it is replaced when its location changes.
 	// AWS gives a link its external name. Other things are named after their objects.
 	link bool
+	// overlaps says that a link's replacement is made first, so that a refused one takes nothing away.
+	// An attachment's is not: a role has room for only a few.
+	overlaps bool
 	// arn is the field of atProvider by which two objects are known to mean one thing, if any.
 	arn string
 }

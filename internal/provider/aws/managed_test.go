@@ -219,6 +219,50 @@ func TestAnyOrderOfDeletion(t *testing.T) {
 	}
 }
 
+func TestAnAssociationOutlivesARefusedReplacement(t *testing.T) {
+	e := start(t)
+	role := e.role("r", "")
+	association := e.managed("PodIdentityAssociation", "a", "region: us-east-1, clusterName: platform, namespace: shop, serviceAccount: one, roleArnRef: {name: r}", "")
+	only := func(account string) []string {
+		return []string{"role r " + podsTrust, "association platform shop/" + account + " r"}
+	}
+	moveTo := func(account string) {
+		e.Patch(association, `{"spec":{"forProvider":{"serviceAccount":"`+account+`"}}}`)
+	}
+	refusedMove := func(from, to string) {
+		e.inject(func(c call, forward func() reply) reply {
+			if c.operation == "CreatePodIdentityAssociation" {
+				return c.refuse(403, "AccessDeniedException", "not for "+to)
+			}
+			return forward()
+		})
+		moveTo(to)
+		e.Await(association, synced, "~not for "+to)
+		e.Must(e.differsFrom(only(from)...))
+	}
+	e.awaitSynced(association)
+	id := e.Read(association, externalName)
+
+	refusedMove("one", "two")
+	moveTo("one")
+	e.awaitSynced(association)
+	if now := e.Read(association, externalName); now != id || e.count("DeletePodIdentityAssociation") > 0 {
+		t.Errorf("an edit that was taken back left the association %s in place of %s", now, id)
+	}
+
+	kills := e.killAt(true, call.writes)
+	moveTo("three")
+	e.awaitAWS(only("three")...)
+	e.awaitSynced(association)
+	if kills.Load() != 2 {
+		t.Errorf("the move took %d writes, want a create and a delete", kills.Load())
+	}
+
+	refusedMove("three", "four")
+	e.remove(association, role)
+	e.Must(e.differsFrom())
+}
+
 func TestAFailureIsNotAbsence(t *testing.T) {
 	e := start(t, "--poll=300ms")
 	role := e.role("r", "")
