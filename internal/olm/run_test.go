@@ -3,6 +3,7 @@ package olm_test
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -16,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/splice/splice/internal/catalog"
@@ -197,6 +199,36 @@ func TestUpgradeOfAnOperatorFromAnotherCatalog(t *testing.T) {
 	if after := f.list(v0, "CatalogSource")[0]; after.GetGeneration() != before.GetGeneration() {
 		t.Errorf("their catalog was changed: %v", after)
 	}
+}
+
+func TestAnotherCatalogsFailedCSVIsNotDeleted(t *testing.T) {
+	if olmtest.Real() {
+		t.Skip("the real OLM mends a status that is not true")
+	}
+	f := newFixture(t)
+	f.subscribeElsewhere(operator{name: "app"})
+	csv := &f.list(v0, "ClusterServiceVersion")[0]
+	f.check(f.admin.Status().Patch(t.Context(), csv, client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Failed"}}`))))
+	two := f.image(operator{version: "2.0.0"})
+	refused := func() {
+		wantError(t, f.upgrade(two), olm.ErrInstalled, "in phase Failed", "kubectl delete csv app.v1.0.0")
+	}
+	f.wantNoWrites(refused)
+
+	// As after an upgrade that was interrupted once it had moved the Subscription.
+	f.patch(&f.list(v0, "Subscription")[0], `{"metadata":{"annotations":{"olm.splice.run/replaces":"app.v1.0.0"}},"spec":{"source":"app-catalog"}}`)
+	f.wantNoWrites(refused)
+	f.wantImage("app", "1.0.0")
+
+	f.check(f.admin.Delete(t.Context(), csv))
+	clustertest.Eventually(t, func() error {
+		if f.exists(csv) {
+			return errors.New("the CSV is still there")
+		}
+		return nil
+	})
+	f.check(f.upgrade(two))
+	f.wantRunning("2.0.0")
 }
 
 func TestAnothersPendingUpgradeIsNotApproved(t *testing.T) {

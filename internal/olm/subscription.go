@@ -55,7 +55,8 @@ func (in *installation) assess(ctx context.Context, sub *v1alpha1.Subscription) 
 	} else if sub == nil {
 		return s, nil
 	}
-	if !in.upgrade && (sub.Spec.CatalogSource != catalogName(pkg) || sub.Spec.CatalogSourceNamespace != in.Namespace) {
+	foreign := sub.Spec.CatalogSource != catalogName(pkg) || sub.Spec.CatalogSourceNamespace != in.Namespace
+	if foreign && !in.upgrade {
 		return s, fmt.Errorf("%s is %w from the catalog %s: use splice run bundle-upgrade", pkg, ErrInstalled, sub.Spec.CatalogSource)
 	}
 	byName := map[string]*v1alpha1.ClusterServiceVersion{}
@@ -67,7 +68,9 @@ func (in *installation) assess(ctx context.Context, sub *v1alpha1.Subscription) 
 	attempt := cmp.Or(byName[sub.Status.CurrentCSV], byName[sub.Status.InstalledCSV], byName[target.Name])
 	switch {
 	case attempt == nil:
-		s.replaces = sub.Annotations[replacesAnnotation]
+		if base := byName[sub.Annotations[replacesAnnotation]]; base != nil {
+			s.replaces = base.Name
+		}
 	case attempt.Name == target.Name || !cameUp(attempt):
 		s.replaces = attempt.Spec.Replaces
 	default:
@@ -89,6 +92,11 @@ func (in *installation) assess(ctx context.Context, sub *v1alpha1.Subscription) 
 	planFailed := plan != nil && plan.Status.Phase == v1alpha1.InstallPlanPhaseFailed && slices.Contains(plan.Spec.ClusterServiceVersionNames, target.Name)
 	if attempt != nil && succeeded(attempt) && !planFailed {
 		return s, in.rebuilt(sub.Annotations[contentAnnotation])
+	}
+	// Deleting a CSV stops its operator. The one that an upgrade began from may be another catalog's too.
+	if attempt != nil && (foreign || attempt.Name == sub.Annotations[replacesAnnotation]) {
+		return s, fmt.Errorf("%s is %w and in phase %s, from which OLM cannot upgrade, and it may be another catalog's: mend it, or delete it with: kubectl delete csv %[1]s -n %[4]s",
+			attempt.Name, ErrInstalled, cmp.Or(attempt.Status.Phase, v1alpha1.CSVPhasePending), in.Namespace)
 	}
 	isSame := sub.Status.CurrentCSV == target.Name && sub.Annotations[contentAnnotation] == in.content
 	if isSame && !planFailed && (attempt == nil || attempt.Status.Phase != v1alpha1.CSVPhaseFailed) {
