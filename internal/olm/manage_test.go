@@ -36,6 +36,15 @@ const olmYAML = `
   spec: {displayName: Package Server, installModes: [{type: OwnNamespace, supported: true}], install: {strategy: deployment, spec: {deployments: []}}}}
 `
 
+func releaseCRDs() (crds []string) {
+	for _, crd := range olmtest.CRDs()[:5] {
+		crd = crd.DeepCopy()
+		crd.APIVersion, crd.Kind = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
+		crds = append(crds, string(must(json.Marshal(crd))))
+	}
+	return crds
+}
+
 // This test has the cluster to itself: the others are parallel, and install OLM's CRDs only after it.
 func TestInstallStatusUninstall(t *testing.T) {
 	if olmtest.Real() {
@@ -54,12 +63,7 @@ func TestInstallStatusUninstall(t *testing.T) {
 			return f.admin.SubResource("finalize").Update(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "olm"}})
 		},
 	})
-	var crds []string
-	for _, crd := range olmtest.CRDs()[:5] {
-		crd = crd.DeepCopy()
-		crd.APIVersion, crd.Kind = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
-		crds = append(crds, string(must(json.Marshal(crd))))
-	}
+	crds := releaseCRDs()
 	files := map[string][]byte{"crds.yaml": []byte(strings.Join(crds, "\n")), "olm.yaml": fmt.Appendf(nil, olmYAML, "0.28.0")}
 	dir := f.folder(files)
 	server := httptest.NewServer(http.StripPrefix("/download/v0.28.0/", http.FileServer(http.Dir(dir))))
