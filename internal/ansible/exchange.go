@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/splice/splice/internal/hosted"
+	"github.com/splice/splice/internal/manifest"
 )
 
 // maxBody is a little over what the API server takes.
@@ -111,6 +112,9 @@ func decodeBody(body []byte, mediaType string) (content any, err error) {
 		return runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
 	}
 	if !json.Valid(body) {
+		if err := new(manifest.Budget).Check(body); err != nil {
+			return nil, err
+		}
 		if body, err = utilyaml.ToJSON(append([]byte("#\n"), body...)); err != nil { // The comment stops "{" from being taken for JSON.
 			return nil, err
 		}

@@ -81,8 +81,10 @@ func culprit(value any, fails func(any) bool) manifest.Path {
 }
 
 // decodePlain reads a file that holds no Kubernetes object.
-func decodePlain(name string, data []byte, into any) error {
-	if err := yaml.Unmarshal(data, into); err != nil {
+func decodePlain(budget *manifest.Budget, name string, data []byte, into any) error {
+	if err := budget.Check(data); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	} else if err := yaml.Unmarshal(data, into); err != nil {
 		return explain(name, data, err)
 	}
 	return nil
@@ -104,7 +106,9 @@ func ParseAnnotations(name string, data []byte) (map[string]string, error) {
 	var file struct {
 		Annotations map[string]string `yaml:"annotations"`
 	}
-	if err := yamlv3.Unmarshal(data, &file); err != nil {
+	if err := new(manifest.Budget).Check(data); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	} else if err := yamlv3.Unmarshal(data, &file); err != nil {
 		// OLM lets the last of two equal keys win, and published bundles rely on that.
 		if file.Annotations = nil; yaml.Unmarshal(data, &file) != nil {
 			return nil, explain(name, data, err)

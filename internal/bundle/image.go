@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
+	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/oci"
 )
 
@@ -58,7 +59,7 @@ func FromImage(image v1.Image, source string) (*Bundle, error) {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
 	labels := config.Config.Labels
-	files, err := oci.Read(image, oci.Limits{Keep: func(name string) bool {
+	files, err := oci.Read(image, oci.Limits{File: manifest.MaxFileSize, Keep: func(name string) bool {
 		for _, dir := range []string{ManifestsDir, MetadataDir, "tests", labels[ManifestsKey], labels[TestConfigKey]} {
 			if dir != "" && strings.HasPrefix(name, cleanDir(dir)+"/") {
 				return true

@@ -31,7 +31,7 @@ func LoadDir(dir string) (*Bundle, error) {
 // LoadFS reads the bundle at the root of fsys, which errors call source.
 // It reads the folders that the annotations name, and nothing else.
 func LoadFS(fsys fs.FS, source string) (*Bundle, error) {
-	data, err := fs.ReadFile(fsys, AnnotationsFile)
+	data, err := manifest.ReadFS(fsys, AnnotationsFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		hint := "make it with: splice generate bundle"
 		if _, err := fs.Stat(fsys, "bundle/"+AnnotationsFile); err == nil {
@@ -81,7 +81,7 @@ func readTree(fsys fs.FS, dir string, files map[string][]byte) error {
 		if !info.Mode().IsRegular() || info.Size() > manifest.MaxFileSize {
 			return fmt.Errorf("%s is not a plain file of at most %d MiB", name, manifest.MaxFileSize>>20)
 		}
-		files[name], err = fs.ReadFile(fsys, name)
+		files[name], err = manifest.ReadFS(fsys, name)
 		return err
 	})
 }
@@ -101,14 +101,15 @@ func FromFiles(source string, files map[string][]byte) (*Bundle, error) {
 		Package: annotations[PackageKey], Channels: SplitList(annotations[ChannelsKey]), DefaultChannel: annotations[DefaultChannelKey],
 	}
 	dir := manifestsDir(annotations)
+	budget := &manifest.Budget{MaxEntries: manifest.MaxEntries}
 	var errs []error
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		switch {
 		case strings.HasPrefix(path.Base(name), "."):
 		case path.Dir(name) == dir:
-			errs = append(errs, b.addManifests(path.Join(source, name), files[name]))
+			errs = append(errs, b.addManifests(budget, path.Join(source, name), files[name]))
 		case path.Dir(name)+"/" == MetadataDir && name != AnnotationsFile:
-			errs = append(errs, b.addMetadata(path.Join(source, name), files[name]))
+			errs = append(errs, b.addMetadata(budget, path.Join(source, name), files[name]))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
@@ -120,8 +121,8 @@ func FromFiles(source string, files map[string][]byte) (*Bundle, error) {
 	return b, nil
 }
 
-func (b *Bundle) addManifests(name string, data []byte) error {
-	docs, err := manifest.Parse(name, data)
+func (b *Bundle) addManifests(budget *manifest.Budget, name string, data []byte) error {
+	docs, err := budget.Parse(name, data)
 	errs := []error{err}
 	for _, doc := range docs {
 		errs = append(errs, b.add(doc))
@@ -156,7 +157,7 @@ func (b *Bundle) add(doc *manifest.Document) (err error) {
 }
 
 // addMetadata goes by a file's content and not by its name, as OLM does.
-func (b *Bundle) addMetadata(name string, data []byte) error {
+func (b *Bundle) addMetadata(budget *manifest.Budget, name string, data []byte) error {
 	if !slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name)) {
 		return nil
 	}
@@ -164,7 +165,7 @@ func (b *Bundle) addMetadata(name string, data []byte) error {
 		Dependencies []Property `json:"dependencies"`
 		Properties   []Property `json:"properties"`
 	}
-	if err := decodePlain(name, data, &file); err != nil {
+	if err := decodePlain(budget, name, data, &file); err != nil {
 		return err
 	}
 	b.Dependencies = append(b.Dependencies, file.Dependencies...)

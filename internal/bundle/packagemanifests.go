@@ -88,12 +88,12 @@ func ReadPackageFile(dir string) (pkg *manifests.PackageManifest, file string, _
 		if entry.IsDir() || !slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(name)) {
 			continue
 		}
-		data, err := os.ReadFile(name)
+		data, err := manifest.ReadFile(name)
 		if err != nil {
 			return nil, "", err
 		}
 		var read manifests.PackageManifest
-		if err := decodePlain(name, data, &read); err != nil {
+		if err := decodePlain(&manifest.Budget{}, name, data, &read); err != nil {
 			return nil, "", err
 		}
 		if read.PackageName != "" && pkg != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/splice/splice/internal/bundle"
+	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/oci"
 )
 
@@ -81,7 +82,7 @@ func fromImage(image v1.Image, source string) (*Catalog, error) {
 	}
 	dir := path.Join("/", labels[ConfigsLabel])
 	prefix := strings.TrimPrefix(dir[1:]+"/", "/")
-	files, err := oci.Read(image, oci.Limits{Kept: 2 << 30, Keep: func(name string) bool { return strings.HasPrefix(name, prefix) }})
+	files, err := oci.Read(image, oci.Limits{File: manifest.MaxFileSize, Kept: maxImageSize, Keep: func(name string) bool { return strings.HasPrefix(name, prefix) }})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}

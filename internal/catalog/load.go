@@ -18,6 +18,12 @@ import (
 	"github.com/splice/splice/internal/manifest"
 )
 
+// The limits on all of a catalog's files together. Only an image's bytes are bounded, since those are held at once.
+const (
+	maxEntries   = 4 * manifest.MaxEntries
+	maxImageSize = 2 << 30
+)
+
 // Load reads a folder or a file. It checks only the syntax: see Validate.
 func Load(path string) (*Catalog, error) {
 	if _, err := os.Stat(filepath.Join(path, bundle.AnnotationsFile)); err == nil {
@@ -26,7 +32,7 @@ func Load(path string) (*Catalog, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return LoadFS(os.DirFS(path), path)
 	}
-	data, err := os.ReadFile(path)
+	data, err := manifest.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -36,14 +42,14 @@ func Load(path string) (*Catalog, error) {
 // Parse reads one file: YAML documents, or a stream of JSON objects.
 func Parse(name string, data []byte) (*Catalog, error) {
 	c := &Catalog{}
-	c.warnings = c.parse(name, data)
+	c.warnings = c.parse(&manifest.Budget{}, name, data)
 	return c, c.warnings.Err()
 }
 
 // LoadFS reads every file that no .indexignore excludes, whatever its name, as
 // opm does. Messages call the top folder name.
 func LoadFS(fsys fs.FS, name string) (*Catalog, error) {
-	c := &Catalog{}
+	c, budget := &Catalog{}, &manifest.Budget{MaxEntries: maxEntries}
 	err := fs.WalkDir(fsys, ".", func(file string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -51,7 +57,7 @@ func LoadFS(fsys fs.FS, name string) (*Catalog, error) {
 		case entry.IsDir() && entry.Name() == ".git":
 			return fs.SkipDir
 		case entry.IsDir():
-			text, err := fs.ReadFile(fsys, path.Join(file, ignoreFile))
+			text, err := manifest.ReadFS(fsys, path.Join(file, ignoreFile))
 			if errors.Is(err, fs.ErrNotExist) {
 				return nil
 			}
@@ -63,12 +69,12 @@ func LoadFS(fsys fs.FS, name string) (*Catalog, error) {
 		if info, err := fs.Stat(fsys, file); err != nil || !info.Mode().IsRegular() {
 			return err
 		}
-		data, err := fs.ReadFile(fsys, file)
+		data, err := manifest.ReadFS(fsys, file)
 		if err != nil {
 			return err
 		}
 		shown := filepath.Join(name, file)
-		found := c.parse(shown, data)
+		found := c.parse(budget, shown, data)
 		if found.Err() != nil && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file))) {
 			found = manifest.Diagnostics{{File: shown, Message: "this is not a catalog file", Hint: "move it, or list it in " + ignoreFile}}
 		}
@@ -81,8 +87,8 @@ func LoadFS(fsys fs.FS, name string) (*Catalog, error) {
 	return c, c.warnings.Err()
 }
 
-func (c *Catalog) parse(name string, data []byte) manifest.Diagnostics {
-	docs, diagnostics := manifest.ParseMaps(name, data)
+func (c *Catalog) parse(budget *manifest.Budget, name string, data []byte) manifest.Diagnostics {
+	docs, diagnostics := budget.ParseMaps(name, data)
 	for _, doc := range docs {
 		var problems manifest.Problems
 		switch schema, _ := doc.Object["schema"].(string); schema {

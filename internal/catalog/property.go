@@ -11,6 +11,8 @@ import (
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/splice/splice/internal/manifest"
 )
 
 // The types of property that OLM defines.
@@ -161,6 +163,11 @@ func decodeObject(value json.RawMessage) (object, kind string, _ error) {
 	var inline inlineObject
 	if err := json.Unmarshal(value, &inline); err != nil {
 		return "", "", fmt.Errorf("data must be a manifest in base64: %w", err)
+	}
+	if !yaml.IsJSONBuffer(inline.Data) {
+		if err := new(manifest.Budget).Check(inline.Data); err != nil {
+			return "", "", fmt.Errorf("data must be a Kubernetes object, in base64: %w", err)
+		}
 	}
 	data, err := yaml.ToJSON(inline.Data)
 	var meta metav1.TypeMeta

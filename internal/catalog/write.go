@@ -125,6 +125,6 @@ func readsBack(data []byte, object any) bool {
 	if !bytes.Contains(data, []byte("<<")) && !bytes.ContainsFunc(data, func(r rune) bool { return r > unicode.MaxASCII }) {
 		return true
 	}
-	docs, found := manifest.ParseMaps("", data)
+	docs, found := new(manifest.Budget).ParseMaps("", data)
 	return found.Err() == nil && len(docs) == 1 && reflect.DeepEqual(docs[0].Object, object)
 }

@@ -2,14 +2,13 @@ package cli
 
 import (
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/types/known/structpb"
-	"sigs.k8s.io/yaml"
 
 	"github.com/splice/splice/internal/crossplane"
+	"github.com/splice/splice/internal/manifest"
 )
 
 func addFunctionFlags(flags *pflag.FlagSet, options *crossplane.FunctionOptions) {
@@ -38,11 +37,11 @@ func readContext(files, values []string) (*structpb.Struct, error) {
 		if !found {
 			return nil, fmt.Errorf("the context %q needs a key, as in KEY=%s", argument, argument)
 		} else if i < len(files) {
-			data, err = os.ReadFile(given)
+			data, err = manifest.ReadFile(given)
 		}
 		var value any
 		if err == nil {
-			err = yaml.Unmarshal(data, &value)
+			err = manifest.Unmarshal(data, &value)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("the context key %s: %w", key, err)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -49,7 +48,7 @@ type Entry interface{ common() Watch }
 // An unknown key is logged and ignored, because the SDK's runtimes ignore it.
 // If E has a method Expand, the file's text goes through it first.
 func ReadWatches[E Entry](path string, complete func(*E) manifest.Problems) ([]E, error) {
-	data, err := os.ReadFile(path)
+	data, err := manifest.ReadFile(path)
 	if err != nil {
 		return nil, manifest.Diagnostics{{File: path, Message: errors.Unwrap(err).Error(), Hint: "run in the project's folder, or pass --watches-file"}}
 	}

@@ -36,10 +36,9 @@ func (d *decoder) halt(n *yaml.Node, message, hint string) {
 
 // spend counts what an alias copies, and tells whether decoding may go on.
 func (d *decoder) spend(n *yaml.Node) bool {
-	if d.alias != nil && !d.halted {
-		if d.aliasBytes += 64 + len(n.Value); d.aliasBytes > MaxAliasExpansion {
-			d.halt(n, fmt.Sprintf("aliases expand to more than %d MiB", MaxAliasExpansion>>20), "use fewer aliases within anchors")
-		}
+	if d.alias != nil && !d.halted && !d.budget.copy(n) {
+		d.spent = true
+		d.halt(n, errAliases.Error(), "use fewer aliases within anchors")
 	}
 	return !d.halted
 }

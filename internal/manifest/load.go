@@ -4,22 +4,12 @@ package manifest
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-)
-
-// The limits on one file.
-const (
-	MaxFileSize = 128 << 20
-	MaxDepth    = 500
-	// MaxAliasExpansion bounds what aliases and merge keys may copy, in bytes.
-	// Each value counts as its text plus 64 bytes.
-	MaxAliasExpansion = 64 << 20
 )
 
 const stdinName = "<stdin>"
@@ -45,13 +35,15 @@ func Read(paths []string, stdin io.Reader) ([]*Document, Diagnostics) {
 			l.visit(path, true)
 		} else if !l.seen[path] && stdin != nil {
 			l.seen[path] = true
-			l.read(stdinName, stdin, true)
+			data, err := readAll(stdin)
+			l.add(stdinName, data, err, true)
 		}
 	}
 	return l.docs, l.diagnostics
 }
 
 type loader struct {
+	budget      Budget
 	seen        map[string]bool
 	files       int // manifest files met, read before or not
 	docs        []*Document
@@ -76,7 +68,8 @@ func (l *loader) visit(path string, named bool) {
 	case named || wanted && info.Mode().IsRegular(): // a pipe that nobody named could block for ever
 		l.files++
 		if l.firstVisit(path) {
-			l.file(path, info.Size(), named)
+			data, err := ReadFile(path)
+			l.add(path, data, err, named)
 		}
 	}
 }
@@ -106,27 +99,12 @@ func (l *loader) folder(path string) (ok bool) {
 	return err == nil
 }
 
-func (l *loader) file(path string, size int64, named bool) {
-	if size > MaxFileSize {
-		l.diagnostics = append(l.diagnostics, tooLarge(path))
-		return
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		l.fail(path, err)
-		return
-	}
-	defer f.Close()
-	l.read(path, f, named)
-}
-
-func (l *loader) read(name string, r io.Reader, named bool) {
-	data, err := io.ReadAll(io.LimitReader(r, MaxFileSize+1))
+func (l *loader) add(name string, data []byte, err error, named bool) {
 	if err != nil {
 		l.fail(name, err)
 		return
 	}
-	p := parse(name, data)
+	p := (&parser{budget: &l.budget}).parse(name, data)
 	if !named && p.foreign() {
 		p.diagnostics = Diagnostics{{File: name, Message: "skipped, as it has no apiVersion or kind", Warning: true}}
 	}
@@ -139,7 +117,9 @@ func (l *loader) fail(path string, err error) {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		d.Message = pathErr.Err.Error()
 	}
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, errTooLarge) {
+		d.Hint = splitHint
+	} else if errors.Is(err, fs.ErrNotExist) {
 		siblings, _ := os.ReadDir(filepath.Dir(path))
 		names := make([]string, len(siblings))
 		for i, sibling := range siblings {
@@ -148,8 +128,4 @@ func (l *loader) fail(path string, err error) {
 		d.Hint = Suggest(filepath.Base(path), names)
 	}
 	l.diagnostics = append(l.diagnostics, d)
-}
-
-func tooLarge(name string) Diagnostic {
-	return Diagnostic{File: name, Message: fmt.Sprintf("the file is larger than %d MiB", MaxFileSize>>20), Hint: "split it into several"}
 }

@@ -19,8 +19,9 @@ func (d *Document) Locate(problems Problems) Diagnostics {
 		return nil
 	}
 	var roots []*yaml.Node
-	if d.section != nil {
-		roots, _ = d.section.trees()
+	if s := d.section; s != nil {
+		s.locatedOnce.Do(func() { s.located, _ = s.trees() })
+		roots = s.located
 	}
 	diagnostics := make(Diagnostics, len(problems))
 	for i, p := range problems {

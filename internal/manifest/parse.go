@@ -12,6 +12,8 @@ import (
 // maxReports is how many errors, and how many warnings, one file reports.
 const maxReports = 50
 
+const splitHint = "split it into several"
+
 // Document is one object and the place that it came from.
 type Document struct {
 	*unstructured.Unstructured
@@ -33,22 +35,25 @@ func (d *Document) Embedded(at Path, fields map[string]any) *Document {
 
 // Parse reads the objects in one file's bytes. It returns those that it could
 // read, and Diagnostics for the rest. Warnings alone are not returned: see Read.
-func Parse(name string, data []byte) ([]*Document, error) {
-	p := parse(name, data)
+func Parse(name string, data []byte) ([]*Document, error) { return new(Budget).Parse(name, data) }
+
+// Parse is the package's, for one of several files.
+func (b *Budget) Parse(name string, data []byte) ([]*Document, error) {
+	p := (&parser{budget: b}).parse(name, data)
 	return p.docs, p.diagnostics.Err()
 }
 
 // ParseEntries is Parse for a file that holds a list of plain maps, such as
 // watches.yaml. The Documents need no apiVersion or kind.
 func ParseEntries(name string, data []byte) ([]*Document, error) {
-	p := (&parser{entries: true}).parse(name, data)
+	p := (&parser{budget: &Budget{}, entries: true}).parse(name, data)
 	return p.docs, p.diagnostics.Err()
 }
 
 // ParseMaps is Parse for formats whose documents have no apiVersion or kind,
 // such as a catalog's. Each must be a map. It returns warnings too.
-func ParseMaps(name string, data []byte) ([]*Document, Diagnostics) {
-	p := (&parser{maps: true}).parse(name, data)
+func (b *Budget) ParseMaps(name string, data []byte) ([]*Document, Diagnostics) {
+	p := (&parser{budget: b, maps: true}).parse(name, data)
 	return p.docs, p.diagnostics
 }
 
@@ -58,7 +63,8 @@ type parser struct {
 	diagnostics      Diagnostics
 	errors, warnings int
 	untyped          int // errors about values with neither apiVersion nor kind
-	aliasBytes       int
+	budget           *Budget
+	spent            bool // the aliases have passed their limit
 	entries          bool // see ParseEntries
 	maps             bool // see ParseMaps
 
@@ -66,11 +72,9 @@ type parser struct {
 	root    int
 }
 
-func parse(name string, data []byte) *parser { return (&parser{}).parse(name, data) }
-
 func (p *parser) parse(name string, data []byte) *parser {
-	if len(data) > MaxFileSize {
-		return &parser{diagnostics: Diagnostics{tooLarge(name)}}
+	if err := p.budget.admit(data); err != nil {
+		return &parser{diagnostics: Diagnostics{{File: name, Message: err.Error(), Hint: splitHint}}}
 	}
 	text := decodeText(data)
 	if strings.Contains(text, "\x00") || strings.HasPrefix(text, "\x1f\x8b") {
@@ -78,7 +82,7 @@ func (p *parser) parse(name string, data []byte) *parser {
 			File: name, Message: "this is a binary file, not YAML or JSON", Hint: "if it is an archive, unpack it first"}}}
 	}
 	for s := range sections(name, text) {
-		if p.aliasBytes > MaxAliasExpansion {
+		if p.spent {
 			break
 		}
 		p.parseSection(s)

@@ -192,7 +192,9 @@ func (s *section) jsonTrees() (roots []*yaml.Node, _ *syntaxError) {
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && strings.Contains(syntax.Error(), "max depth") {
+			return nil, &syntaxError{int(syntax.Offset) - 1, tooDeep(), ""}
+		} else if ok {
 			return nil, &syntaxError{max(int(syntax.Offset)-1, 0), "invalid JSON", "check the commas, quotes and brackets up to here"}
 		} else if err != nil {
 			return nil, &syntaxError{len(strings.TrimRight(s.text, " \t\n")), "invalid JSON: it ends too soon", "close every bracket and quote"}
@@ -210,6 +212,9 @@ func (s *section) jsonTrees() (roots []*yaml.Node, _ *syntaxError) {
 		if token == json.Delim('}') || token == json.Delim(']') {
 			open = open[:len(open)-1]
 			continue
+		}
+		if len(open[0].Content) > MaxEntries { // No mark stands between the values of a stream.
+			return nil, &syntaxError{at, errTooMany.Error(), splitHint}
 		}
 		node, parent := &yaml.Node{Kind: yaml.ScalarNode, Column: at}, open[len(open)-1]
 		parent.Content = append(parent.Content, node)

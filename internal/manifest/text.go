@@ -8,6 +8,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
@@ -57,6 +58,10 @@ type section struct {
 	line int // of the file, where text starts
 	// secret keeps the section's text out of diagnostics.
 	secret bool
+
+	// located are its trees, kept from the first problem on: a List or a JSON stream may have one in each object.
+	locatedOnce sync.Once
+	located     []*yaml.Node
 
 	linesOnce sync.Once
 	lines     []int // where each line starts in text

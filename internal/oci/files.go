@@ -29,6 +29,8 @@ type Limits struct {
 	Keep func(path string) bool
 	// Kept bounds the bytes of those files: 256 MiB.
 	Kept int64
+	// File bounds the bytes of each of them: as Kept.
+	File int64
 	// Unpacked bounds the bytes of all layers, kept or not: 4 GiB.
 	Unpacked int64
 	// Entries bounds the files, folders and links of all layers: 200,000.
@@ -178,7 +180,9 @@ func (r *reader) entry(layer int, name string, header *tar.Header, body io.Reade
 }
 
 func (r *reader) keep(name string, size int64) error {
-	if size > r.limits.Kept-r.kept {
+	if r.limits.File > 0 && size > r.limits.File {
+		return fmt.Errorf("%w: %s has over %d bytes", ErrTooLarge, name, r.limits.File)
+	} else if size > r.limits.Kept-r.kept {
 		return fmt.Errorf("%w: with %s, the files come to over %d bytes", ErrTooLarge, name, r.limits.Kept)
 	}
 	r.kept += size

@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
+
+	"github.com/splice/splice/internal/manifest"
 )
 
 // Annotations on a definition, which each revision keeps a copy of.
@@ -47,7 +49,9 @@ func ParsePolicy(text string) (Policy, error) {
 		Soak, Timeout string `json:",omitempty"`
 	}
 	if strings.Contains(text, ":") {
-		if err := yaml.UnmarshalStrict([]byte(text), &given); err != nil {
+		if err := new(manifest.Budget).Check([]byte(text)); err != nil {
+			return Policy{}, err
+		} else if err := yaml.UnmarshalStrict([]byte(text), &given); err != nil {
 			return Policy{}, fmt.Errorf("it takes waves, soak and timeout, as in {waves: [1, 10%%], soak: 1m}: %w", err)
 		}
 	} else {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"slices"
 	"sync"
@@ -143,7 +142,7 @@ func selectTests(b *bundle.Bundle, o Options) (*v1alpha3.Configuration, error) {
 
 func loadConfig(b *bundle.Bundle, o Options) (*v1alpha3.Configuration, error) {
 	if o.Config != "" {
-		data, err := os.ReadFile(o.Config)
+		data, err := manifest.ReadFile(o.Config)
 		if err != nil {
 			return nil, fmt.Errorf("--config: %w", err)
 		}
@@ -162,7 +161,7 @@ func loadConfig(b *bundle.Bundle, o Options) (*v1alpha3.Configuration, error) {
 }
 
 func parseConfig(name string, data []byte, log io.Writer) (*v1alpha3.Configuration, error) {
-	docs, found := manifest.ParseMaps(name, data)
+	docs, found := new(manifest.Budget).ParseMaps(name, data)
 	if err := found.Err(); err != nil {
 		return nil, err
 	}

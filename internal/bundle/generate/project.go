@@ -13,7 +13,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
+
+	"github.com/splice/splice/internal/manifest"
 )
 
 // Project is an operator's source tree, with what its PROJECT file says.
@@ -41,7 +42,7 @@ func Open(dir, name, builder string, warnings io.Writer) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := yaml.Unmarshal(data, &file); err != nil {
+	if err := manifest.Unmarshal(data, &file); err != nil {
 		return nil, fmt.Errorf("%s: %w", p.path("PROJECT"), err)
 	}
 	p.name, p.multigroup = cmp.Or(name, file.ProjectName), file.Multigroup
@@ -82,7 +83,7 @@ func (p *Project) exists(parts ...string) bool {
 
 // read returns nil for a file that does not exist.
 func (p *Project) read(parts ...string) ([]byte, error) {
-	data, err := os.ReadFile(p.path(parts...))
+	data, err := manifest.ReadFile(p.path(parts...))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

@@ -70,7 +70,9 @@ func (r repository) download(ctx context.Context, name, version string) ([]byte,
 		URLs            []string
 	}
 	var index struct{ Entries map[string][]entry }
-	if yaml.Unmarshal(data, &index) != nil || index.Entries == nil {
+	if err := new(manifest.Budget).Check(data); err != nil {
+		return nil, fmt.Errorf("%s is not the index of a chart repository: %w", base.Redacted(), err)
+	} else if yaml.Unmarshal(data, &index) != nil || index.Entries == nil {
 		return nil, fmt.Errorf("%s is not the index of a chart repository", base.Redacted())
 	}
 	entries := map[string]entry{}
