@@ -29,10 +29,10 @@ $(LINT):
 		GOBIN=$(abspath $(dir $@)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION); \
 	fi
 
-# deploy/install.yaml, schemas/, docs/reference.md, the README's picture, the expected output
+# deploy/install.yaml, the chart's CRDs, schemas/, docs/reference.md, the README's picture, the expected output
 # in the command's tests, and the record of what has been released.
 generate:
-	go test -vet=off -ldflags=-s ./internal/cli -update
+	go test -vet=off -ldflags=-s ./internal/cli ./internal/install -update
 	go test -vet=off -ldflags=-s ./test ./test/e2e -run 'Released|Readme' -update
 
 # An image goes to bin/NAME.tar, or with PUSH=1 to its registry. No container runtime is needed.

@@ -2986,6 +2986,75 @@ rules:
 - apiGroups:
   - pkg.crossplane.io
   resources:
+  - functions
+  - functionrevisions
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - pkg.crossplane.io
+  resources:
+  - functions/status
+  verbs:
+  - patch
+- apiGroups:
+  - protection.crossplane.io
+  - apiextensions.crossplane.io
+  resources:
+  - usages
+  - usages/status
+  - clusterusages
+  - clusterusages/status
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - usages.splice.run
+  resources:
+  - validatingadmissionpolicies
+  - validatingadmissionpolicybindings
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - apiregistration.k8s.io
+  resources:
+  - apiservices
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
+  - pkg.crossplane.io
+  resources:
   - configurations
   - functions
   - providers
@@ -3071,61 +3140,6 @@ rules:
   - secrets
   verbs:
   - get
-- apiGroups:
-  - protection.crossplane.io
-  - apiextensions.crossplane.io
-  resources:
-  - usages
-  - usages/status
-  - clusterusages
-  - clusterusages/status
-  verbs:
-  - list
-  - watch
-  - patch
-- apiGroups:
-  - admissionregistration.k8s.io
-  resourceNames:
-  - usages.splice.run
-  resources:
-  - validatingadmissionpolicies
-  - validatingadmissionpolicybindings
-  verbs:
-  - get
-  - list
-  - watch
-  - create
-  - patch
-- apiGroups:
-  - apiextensions.k8s.io
-  resources:
-  - customresourcedefinitions
-  verbs:
-  - get
-  - list
-  - watch
-  - create
-  - patch
-- apiGroups:
-  - apiregistration.k8s.io
-  resources:
-  - apiservices
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - coordination.k8s.io
-  resources:
-  - leases
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - ""
-  resources:
-  - events
-  verbs:
-  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -3230,19 +3244,6 @@ subjects:
   namespace: splice-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: splice-controller:unrestricted
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: cluster-admin
-subjects:
-- kind: ServiceAccount
-  name: splice-controller
-  namespace: splice-system
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: splice-controller
@@ -3275,17 +3276,22 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   labels:
+    app.kubernetes.io/component: controller
     app.kubernetes.io/name: splice-controller
+    app.kubernetes.io/part-of: splice
   name: splice-controller
   namespace: splice-system
 spec:
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: splice-controller
   template:
     metadata:
       labels:
+        app.kubernetes.io/component: controller
         app.kubernetes.io/name: splice-controller
+        app.kubernetes.io/part-of: splice
     spec:
       containers:
       - args:
@@ -3329,6 +3335,23 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       serviceAccountName: splice-controller
+      topologySpreadConstraints:
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: splice-controller
+        matchLabelKeys:
+        - pod-template-hash
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: splice-controller
+        matchLabelKeys:
+        - pod-template-hash
+        maxSkew: 1
+        topologyKey: topology.kubernetes.io/zone
+        whenUnsatisfiable: ScheduleAnyway
       volumes:
       - name: function-tls
         secret:
@@ -3336,3 +3359,15 @@ spec:
           secretName: splice-function-tls
       - emptyDir: {}
         name: cache
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: splice-controller
+  namespace: splice-system
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: splice-controller
+  unhealthyPodEvictionPolicy: AlwaysAllow

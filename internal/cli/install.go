@@ -2,10 +2,12 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -27,10 +29,9 @@ func newInstallCommand() *cobra.Command {
 		Short: "Install the CRDs, RBAC and controller into the current cluster",
 		Long: `Install the CRDs, RBAC and controller into the current cluster. Run it again to upgrade.
 
-A definition can make any kind of object, so the controller gets all rights unless
---restricted is given. Then it has only those of the ClusterRoles labelled
-rbac.splice.run/aggregate-to-controller=true, or with kro's or Crossplane's
-label for the same purpose.`,
+The controller gets only the rights that it needs itself. Give it those for each
+definition with "splice rbac PATH | kubectl apply -f -", or all rights with
+--unrestricted. An upgrade leaves it all rights if it has them, unless --restricted is given.`,
 		Example: `  splice install --image registry.example.com/splice-controller:v1
   splice install --crds-only --dry-run`,
 		Args: cobra.NoArgs,
@@ -43,6 +44,11 @@ label for the same purpose.`,
 			}
 			if options.AWS = provider == "aws"; !options.AWS && provider != "" {
 				return fmt.Errorf("--provider %q: the only built-in provider is aws", provider)
+			}
+			for i, name := range options.Shards {
+				if len(validation.IsDNS1123Label(name)) > 0 || len(name) > 40 || slices.Contains(options.Shards[:i], name) {
+					return fmt.Errorf("--shards: %q is repeated, or is not up to 40 lower-case letters, digits and -", name)
+				}
 			}
 			if dryRun {
 				objects, err := install.Objects(options)
@@ -58,17 +64,57 @@ label for the same purpose.`,
 			if !options.CRDsOnly && !cmd.Flags().Changed("image") {
 				fmt.Fprintf(cmd.ErrOrStderr(), "warning: the Pod starts only on a node that has the image %s; to use a registry, pass --image\n", options.Image)
 			}
-			return install.Install(cmd.Context(), c, options, cmd.OutOrStdout())
+			if err := install.Install(cmd.Context(), c, options, cmd.OutOrStdout()); err != nil || options.CRDsOnly || options.Unrestricted {
+				return err
+			}
+			unrestricted, err := install.Unrestricted(cmd.Context(), c)
+			if unrestricted {
+				fmt.Fprintln(cmd.ErrOrStderr(), "The controller keeps all rights, as it had them. To take them away, apply what `splice rbac` prints and install with --restricted.")
+			} else if err == nil {
+				fmt.Fprintf(cmd.ErrOrStderr(), "Each definition needs a role: splice rbac PATH --controller-namespace %s | kubectl apply -f -\n", options.Namespace)
+			}
+			return err
 		},
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&options.CRDsOnly, "crds-only", false, "install only the CRDs")
 	flags.BoolVar(&dryRun, "dry-run", false, "print the objects and install nothing")
-	flags.BoolVar(&options.Restricted, "restricted", false, "give the controller only the rights that are aggregated to it")
+	flags.BoolVar(&options.Restricted, "restricted", false, "take away the rights that --unrestricted gave")
+	flags.BoolVar(&options.Unrestricted, "unrestricted", false, "make the controller a cluster administrator")
+	cmd.MarkFlagsMutuallyExclusive("restricted", "unrestricted")
+	flags.StringSliceVar(&options.Shards, "shards", nil, "names of further controllers, each for the instances labelled splice.run/shard=NAME; any others are removed")
 	flags.StringVar(&provider, "provider", "", "also install a built-in provider: aws")
 	flags.StringVar(&options.Image, "image", install.DefaultImage, "the controller's image")
 	flags.StringVarP(&options.Namespace, "namespace", "n", install.DefaultNamespace, "the controller's namespace")
 	connection.AddFlags(flags)
+	return cmd
+}
+
+func newUninstallCommand() *cobra.Command {
+	var namespace string
+	var dryRun bool
+	connection := genericclioptions.NewConfigFlags(false)
+	connection.Namespace = nil
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Remove the controller and its rights, and leave all that it served",
+		Long: `Remove the controller, its shards, the built-in AWS provider and their rights.
+
+CRDs, definitions, instances, children and packages stay as they are, and a later
+"splice install" goes on from there.`,
+		Example: "  splice uninstall --dry-run",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := connect(connection)
+			if err != nil {
+				return err
+			}
+			return install.Uninstall(cmd.Context(), c, namespace, dryRun, cmd.OutOrStdout())
+		},
+	}
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be removed, and remove nothing")
+	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "the controller's namespace; by default the one that it is found in")
+	connection.AddFlags(cmd.Flags())
 	return cmd
 }
 

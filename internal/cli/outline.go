@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/diagram"
 	"github.com/splice/splice/internal/install"
 	"github.com/splice/splice/internal/render"
@@ -52,11 +53,11 @@ the resources that its pipeline makes for that one are added.`,
 
 func newRBACCommand() *cobra.Command {
 	var o offline
-	var namespace string
+	var controller compose.ServiceAccount
 	cmd := &cobra.Command{
 		Use:   "rbac PATH...",
 		Short: "Print the roles that definitions need",
-		Long: `Print the roles that definitions need under "splice install --restricted", and those
+		Long: `Print the roles that the controller needs to serve definitions, and those
 of the ServiceAccount that a definition names in splice.run/service-account.`,
 		Example: "  splice rbac examples/superapp | kubectl apply -f -",
 		Args:    needPaths,
@@ -71,10 +72,11 @@ of the ServiceAccount that a definition names in splice.run/service-account.`,
 			if err := printDiagnostics(cmd, workspace.Sorted()); err != nil {
 				return err
 			}
-			return render.WriteYAML(cmd.OutOrStdout(), install.Roles(rights, namespace))
+			return render.WriteYAML(cmd.OutOrStdout(), install.Roles(rights, controller))
 		},
 	}
 	o.addFlags(cmd)
-	cmd.Flags().StringVar(&namespace, "controller-namespace", install.DefaultNamespace, "where the controller is installed")
+	cmd.Flags().StringVar(&controller.Namespace, "controller-namespace", install.DefaultNamespace, "where the controller is installed")
+	cmd.Flags().StringVar(&controller.Name, "controller-account", install.Account, "the ServiceAccount that the controller runs as")
 	return cmd
 }

@@ -87,6 +87,7 @@ func newRootCommand() *cobra.Command {
 		newDiffCommand(),
 		newRolloutCommand(),
 		newInstallCommand(),
+		newUninstallCommand(),
 		newGenerateCommand(),
 		newBundleCommand(),
 		newPkgmanToBundleCommand(),

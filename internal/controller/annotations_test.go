@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/install"
 	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/render"
@@ -140,7 +141,7 @@ func TestAServiceAccountBoundsADefinition(t *testing.T) {
 		documents, err := manifest.Parse("test", []byte(strings.ReplaceAll(text, "NS", d.Namespace)))
 		d.Must(err)
 		workspace := render.Open(documents)
-		for _, object := range install.Roles(workspace.Rights(workspace.Render(d.Context(), render.Options{})), install.DefaultNamespace) {
+		for _, object := range install.Roles(workspace.Rights(workspace.Render(d.Context(), render.Options{})), compose.ServiceAccount{Namespace: install.DefaultNamespace, Name: install.Account}) {
 			d.Must(d.Client.Create(d.Context(), object))
 		}
 		d.awaitValues(map[string]int{"one": 1})

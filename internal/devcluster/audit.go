@@ -26,6 +26,8 @@ type Request struct {
 	URI                          string
 	// Code is the HTTP status, or 0 while there is no answer.
 	Code int
+	// Arrival orders it among the requests of all users.
+	Arrival int
 }
 
 // IsWrite says whether the request asks for a change.
@@ -141,9 +143,11 @@ func (a *auditLog) record(event *auditv1.Event) {
 	user := event.User.Username
 	key := user + "/" + string(event.AuditID)
 	if i, seen := a.index[key]; seen {
+		r.Arrival = a.byUser[user][i].Arrival
 		a.byUser[user][i] = r
 		return
 	}
+	r.Arrival = len(a.index)
 	a.index[key] = len(a.byUser[user])
 	a.byUser[user] = append(a.byUser[user], r)
 }

@@ -54,7 +54,7 @@ func TestRequests(t *testing.T) {
 		{Verb: "create", Resource: "configmaps", Namespace: ns, Name: "a", Code: 201},
 		{Verb: "get", Resource: "configmaps", Namespace: ns, Name: "b", Code: 404},
 	}
-	if diff := cmp.Diff(want, must(c.Requests(alice.Name)), cmpopts.IgnoreFields(devcluster.Request{}, "URI")); diff != "" {
+	if diff := cmp.Diff(want, must(c.Requests(alice.Name)), cmpopts.IgnoreFields(devcluster.Request{}, "URI", "Arrival")); diff != "" {
 		t.Error(diff)
 	}
 }

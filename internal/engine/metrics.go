@@ -52,6 +52,8 @@ func (m *Metrics) wrote(kind schema.GroupKind, operation string) {
 
 func (m *Metrics) countInstance(kind schema.GroupKind, change float64) {
 	m.instances.WithLabelValues(kind.String()).Add(change)
+	// A kind with no failure should show a zero, and not a gap.
+	m.countFailing(kind, 0)
 }
 
 func (m *Metrics) countFailing(kind schema.GroupKind, change float64) {

@@ -2,19 +2,24 @@
 package install
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	_ "embed"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"text/template"
 	"time"
 
+	"github.com/Masterminds/sprig/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"github.com/splice/splice/apply"
+	"github.com/splice/splice/deploy/chart"
 	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/crossplane"
 	"github.com/splice/splice/internal/crossplane/usage"
@@ -24,45 +29,42 @@ import (
 	awsapi "github.com/splice/splice/internal/provider/aws/api"
 )
 
-// The defaults of Options, as controller.yaml has them.
+// The defaults of Options.
 const (
 	DefaultNamespace = "splice-system"
 	DefaultImage     = "splice-controller:dev"
 )
 
-const unrestrictedBinding = "splice-controller:unrestricted"
+// Account is the name of the controller's ServiceAccount, and of its binding and main Deployment.
+const Account = "splice-controller"
 
-//go:embed controller.yaml
-var controller []byte
-
-//go:embed provider-aws.yaml
-var awsProvider []byte
+const unrestrictedBinding = Account + ":unrestricted"
 
 // Options say what to install.
 type Options struct {
 	CRDsOnly         bool
 	Namespace, Image string
-	// Restricted gives the controller only the roles that aggregate to it, in place of all rights.
-	Restricted bool
+	// Unrestricted gives the controller all rights, and Restricted takes them
+	// away. With neither, it has them only if an earlier installation did.
+	Unrestricted, Restricted bool
+	// Shards are the names of those beside the main one.
+	Shards []string
 	// AWS adds the built-in AWS provider.
 	AWS bool
 }
 
-// Objects returns what to install, in order.
+// Objects returns what to install in a cluster that has no Splice, in order.
 func Objects(options Options) ([]*unstructured.Unstructured, error) {
-	sources := slices.Concat(
-		kro.CRDs(),
-		crossplane.CRDs(),
-		usage.CRDs(),
-		packages.CRDs(),
-	)
-	if !options.CRDsOnly {
-		sources = append(sources, controller)
-	}
+	sources := slices.Concat(kro.CRDs(), crossplane.CRDs(), usage.CRDs(), packages.CRDs())
 	if options.AWS {
-		if sources = append(sources, awsapi.Source()); !options.CRDsOnly {
-			sources = append(sources, awsProvider)
+		sources = append(sources, awsapi.Source())
+	}
+	if !options.CRDsOnly {
+		rendered, err := renderChart(options)
+		if err != nil {
+			return nil, err
 		}
+		sources = append(sources, fmt.Appendf(nil, "{apiVersion: v1, kind: Namespace, metadata: {name: %q}}", options.Namespace), rendered)
 	}
 	var objects []*unstructured.Unstructured
 	for _, source := range sources {
@@ -71,35 +73,46 @@ func Objects(options Options) ([]*unstructured.Unstructured, error) {
 			return nil, err
 		}
 		for _, document := range documents {
-			if !options.Restricted || document.GetName() != unrestrictedBinding {
-				customize(document.Object, options)
-				objects = append(objects, document.Unstructured)
-			}
+			objects = append(objects, document.Unstructured)
 		}
 	}
 	return objects, nil
 }
 
-func customize(value any, options Options) {
-	switch v := value.(type) {
-	case []any:
-		for _, item := range v {
-			customize(item, options)
-		}
-	case map[string]any:
-		for name, field := range v {
-			if field == DefaultNamespace {
-				v[name] = options.Namespace
-			} else if _, isText := field.(string); isText && name == "image" {
-				v[name] = options.Image
-			}
-			customize(field, options)
+// renderChart does without Helm's engine, which every command would pay for at its start.
+func renderChart(options Options) ([]byte, error) {
+	var values map[string]any
+	defaults, err := chart.Files.ReadFile("values.yaml")
+	if err == nil {
+		err = yaml.Unmarshal(defaults, &values)
+	}
+	templates, parseErr := template.New("").Funcs(sprig.TxtFuncMap()).ParseFS(chart.Files, "templates/*")
+	if err = cmp.Or(err, parseErr); err != nil {
+		return nil, err
+	}
+	values = compose.Merge(values, map[string]any{
+		"image": options.Image, "shards": options.Shards, "rbac": map[string]any{"unrestricted": options.Unrestricted}, "aws": map[string]any{"enabled": options.AWS},
+	})
+	var text bytes.Buffer
+	for _, name := range []string{"rbac.yaml", "controller.yaml", "provider-aws.yaml"} {
+		text.WriteString("\n---\n")
+		if err := templates.ExecuteTemplate(&text, name, map[string]any{"Values": values, "Release": map[string]any{"Namespace": options.Namespace}}); err != nil {
+			return nil, err
 		}
 	}
+	return text.Bytes(), nil
 }
 
 // Install applies Objects, says what became of each, and waits until the CRDs are served.
 func Install(ctx context.Context, c client.Client, options Options, out io.Writer) error {
+	var found installation
+	if !options.CRDsOnly {
+		var err error
+		if found, err = find(ctx, c, options.Namespace); err != nil {
+			return fmt.Errorf("nothing was installed: %w", err)
+		}
+		options.Unrestricted = options.Unrestricted || found.unrestricted && !options.Restricted
+	}
 	objects, err := Objects(options)
 	if err != nil {
 		return err
@@ -116,6 +129,14 @@ func Install(ctx context.Context, c client.Client, options Options, out io.Write
 			}
 		}
 	}
+	// A shard that is dropped goes first, since the main one is about to get its instances.
+	dropped := slices.DeleteFunc(found.shards, func(name string) bool { return slices.Contains(options.Shards, name) })
+	for _, shard := range dropped {
+		name := Account + "-" + shard
+		if err := remove(ctx, c, out, false, named("policy/v1", "PodDisruptionBudget", options.Namespace, name), named("apps/v1", "Deployment", options.Namespace, name)); err != nil {
+			return err
+		}
+	}
 	for _, object := range objects {
 		result, err := applier.Apply(ctx, object)
 		if err != nil {
@@ -123,12 +144,8 @@ func Install(ctx context.Context, c client.Client, options Options, out io.Write
 		}
 		fmt.Fprintln(out, compose.RefOf(object), result.Operation)
 	}
-	if options.Restricted && !options.CRDsOnly {
-		binding := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding"}}
-		binding.SetName(unrestrictedBinding)
-		if err := c.Delete(ctx, binding); err == nil {
-			fmt.Fprintln(out, compose.RefOf(binding), "deleted")
-		} else if client.IgnoreNotFound(err) != nil {
+	if found.unrestricted && !options.Unrestricted {
+		if err := remove(ctx, c, out, false, named("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "", unrestrictedBinding)); err != nil {
 			return err
 		}
 	}

@@ -7,11 +7,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/render"
 )
 
-// Roles returns the objects that grant rights, beside a controller that was installed in a namespace.
-func Roles(all []render.Rights, namespace string) (objects []*unstructured.Unstructured) {
+// Roles returns the objects that grant rights, beside a controller that runs as that account.
+func Roles(all []render.Rights, controller compose.ServiceAccount) (objects []*unstructured.Unstructured) {
 	add := func(kind string, typed any) {
 		fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(typed) // Kubernetes' own types convert.
 		object := &unstructured.Unstructured{Object: fields}
@@ -41,7 +42,7 @@ func Roles(all []render.Rights, namespace string) (objects []*unstructured.Unstr
 		}})
 		add("RoleBinding", &rbacv1.RoleBinding{
 			ObjectMeta: impersonate, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: impersonate.Name},
-			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: "splice-controller"}},
+			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: controller.Namespace, Name: controller.Name}},
 		})
 	}
 	return objects

@@ -92,7 +92,7 @@ func (s *source) Load(cfg config.Config, gvk resource.GVK) ([]nocode.API, error)
 			return d.GetKind() == crossplane.CompositionKind.Kind && crossplane.CompositeKind(d.Unstructured).GroupKind() == kind
 		}
 		if slices.Contains(given, workspace.Source(kind)) || slices.ContainsFunc(given, composes) {
-			api, err := newAPI(cfg.GetDomain(), crd, rights[i], workspace.Instances)
+			api, err := newAPI(cfg, crd, rights[i], workspace.Instances)
 			if err != nil {
 				return nil, err
 			}
@@ -119,12 +119,13 @@ func withProject(given []*manifest.Document) ([]*manifest.Document, error) {
 	})), err
 }
 
-func newAPI(domain string, crd *apiextensionsv1.CustomResourceDefinition, rights render.Rights, instances []*manifest.Document) (api nocode.API, err error) {
+func newAPI(cfg config.Config, crd *apiextensionsv1.CustomResourceDefinition, rights render.Rights, instances []*manifest.Document) (api nocode.API, err error) {
 	version := crd.Spec.Versions[slices.IndexFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Storage })]
 	api = nocode.API{
 		GVK:    resource.GVK{Group: crd.Spec.Group, Version: version.Name, Kind: crd.Spec.Names.Kind},
 		Plural: crd.Spec.Names.Plural, ClusterScoped: crd.Spec.Scope == apiextensionsv1.ClusterScoped, CRD: crd.DeepCopy(), Rules: rights.Controller,
 	}
+	domain := cfg.GetDomain()
 	if short, inDomain := strings.CutSuffix(crd.Spec.Group, "."+domain); inDomain {
 		api.GVK.Group, api.GVK.Domain = short, domain
 	} else {
@@ -135,8 +136,9 @@ func newAPI(domain string, crd *apiextensionsv1.CustomResourceDefinition, rights
 		return strings.HasPrefix(name, "kro.run/") || strings.HasPrefix(name, "splice.run/")
 	})
 	if rights.Account.Name != "" {
-		api.Rules = append(api.Rules, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"serviceaccounts"}, ResourceNames: []string{rights.Account.Name}, Verbs: []string{"impersonate"}})
-		fmt.Fprintf(os.Stderr, "warning: %s/%s needs rights of its own: see splice rbac %s\n", rights.Account.Namespace, rights.Account.Name, folder)
+		// In the operator's ClusterRole, the right to impersonate would hold for that name in every namespace.
+		fmt.Fprintf(os.Stderr, "warning: the operator may not act as %s/%s yet, and that needs rights of its own. Apply what this prints:\n"+
+			"  splice rbac %s --controller-namespace %[4]s-system --controller-account %[4]s-controller-manager\n", rights.Account.Namespace, rights.Account.Name, folder, cfg.GetProjectName())
 	}
 	kind := schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}
 	if i := slices.IndexFunc(instances, func(d *manifest.Document) bool { return d.GroupVersionKind().GroupKind() == kind }); i >= 0 {

@@ -1,8 +1,12 @@
+{{- if .Values.aws.enabled }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: splice-provider-aws
-  namespace: splice-system
+  namespace: {{ quote .Release.Namespace }}
+  {{- with .Values.aws.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -43,7 +47,7 @@ metadata:
   name: splice-provider-aws
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: splice-provider-aws}
 subjects:
-  - {kind: ServiceAccount, name: splice-provider-aws, namespace: splice-system}
+  - {kind: ServiceAccount, name: splice-provider-aws, namespace: {{ quote .Release.Namespace }}}
 ---
 # Lets a restricted controller make these kinds as children.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -64,7 +68,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: splice-provider-aws
-  namespace: splice-system
+  namespace: {{ quote .Release.Namespace }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -78,16 +82,16 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: splice-provider-aws
-  namespace: splice-system
+  namespace: {{ quote .Release.Namespace }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: splice-provider-aws}
 subjects:
-  - {kind: ServiceAccount, name: splice-provider-aws, namespace: splice-system}
+  - {kind: ServiceAccount, name: splice-provider-aws, namespace: {{ quote .Release.Namespace }}}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: splice-provider-aws
-  namespace: splice-system
+  namespace: {{ quote .Release.Namespace }}
   labels: &labels
     app.kubernetes.io/name: splice-provider-aws
 spec:
@@ -102,9 +106,14 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         seccompProfile: {type: RuntimeDefault}
+      {{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- if $value }}
+      {{ $field }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}
       containers:
         - name: provider
-          image: splice-controller
+          image: {{ quote .Values.image }}
           command: [/splice-provider-aws]
           args: [--leader-elect]
           ports:
@@ -120,3 +129,4 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+{{- end }}

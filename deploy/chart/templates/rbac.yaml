@@ -1,13 +1,8 @@
 apiVersion: v1
-kind: Namespace
-metadata:
-  name: splice-system
----
-apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: splice-controller
-  namespace: splice-system
+  namespace: {{ quote .Release.Namespace }}
 ---
 # What the controller itself needs. Rights to instances and their children come from other roles with this label.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -35,6 +30,33 @@ rules:
   - apiGroups: [apiextensions.crossplane.io]
     resources: [compositions/finalizers]
     verbs: [update]
+  - apiGroups: [pkg.crossplane.io]
+    resources: [functions, functionrevisions]
+    verbs: [list, watch]
+  - apiGroups: [pkg.crossplane.io]
+    resources: [functions/status]
+    verbs: [patch]
+  - apiGroups: [protection.crossplane.io, apiextensions.crossplane.io]
+    resources: [usages, usages/status, clusterusages, clusterusages/status]
+    verbs: [list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [usages.splice.run]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+{{- if .Values.packages }}
+  # The rest is for packages.
   - apiGroups: [pkg.crossplane.io]
     resources: [configurations, functions, providers, configurationrevisions, functionrevisions, providerrevisions, locks]
     verbs: [get, list, watch, create, patch]
@@ -64,25 +86,6 @@ rules:
     resources: [secrets]
     resourceNames: [crossplane-root-ca]
     verbs: [get]
-  - apiGroups: [protection.crossplane.io, apiextensions.crossplane.io]
-    resources: [usages, usages/status, clusterusages, clusterusages/status]
-    verbs: [list, watch, patch]
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [usages.splice.run]
-    verbs: [get, list, watch, create, patch]
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [get, list, watch, create, patch]
-  - apiGroups: [apiregistration.k8s.io]
-    resources: [apiservices]
-    verbs: [list, watch]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [create]
 ---
 # What running a package takes. It is bound only in the namespace where they run.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -101,16 +104,20 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: splice-controller:runtime
-  namespace: splice-system
+  namespace: {{ quote .Release.Namespace }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: splice-controller:runtime}
 subjects:
-  - {kind: ServiceAccount, name: splice-controller, namespace: splice-system}
+  - {kind: ServiceAccount, name: splice-controller, namespace: {{ quote .Release.Namespace }}}
 ---
 # Who can give providers their rights can give itself any, so this is not aggregated until a user labels it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: splice-controller:providers
+  {{- if .Values.rbac.providers }}
+  labels:
+    rbac.splice.run/aggregate-to-controller: "true"
+  {{- end }}
 rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles, clusterrolebindings]
@@ -118,6 +125,7 @@ rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     verbs: [get, list, watch, create, patch, delete]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -138,7 +146,8 @@ metadata:
   name: splice-controller
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: splice-controller}
 subjects:
-  - {kind: ServiceAccount, name: splice-controller, namespace: splice-system}
+  - {kind: ServiceAccount, name: splice-controller, namespace: {{ quote .Release.Namespace }}}
+{{- if .Values.rbac.unrestricted }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -146,13 +155,14 @@ metadata:
   name: splice-controller:unrestricted
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
 subjects:
-  - {kind: ServiceAccount, name: splice-controller, namespace: splice-system}
+  - {kind: ServiceAccount, name: splice-controller, namespace: {{ quote .Release.Namespace }}}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: splice-controller
-  namespace: splice-system
+  namespace: {{ quote .Release.Namespace }}
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -162,52 +172,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: splice-controller
-  namespace: splice-system
+  namespace: {{ quote .Release.Namespace }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: splice-controller}
 subjects:
-  - {kind: ServiceAccount, name: splice-controller, namespace: splice-system}
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: splice-controller
-  namespace: splice-system
-  labels: &labels
-    app.kubernetes.io/name: splice-controller
-spec:
-  selector:
-    matchLabels: *labels
-  template:
-    metadata:
-      labels: *labels
-    spec:
-      serviceAccountName: splice-controller
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        seccompProfile: {type: RuntimeDefault}
-      volumes:
-        - name: function-tls
-          secret: {secretName: splice-function-tls, optional: true}
-        - name: cache
-          emptyDir: {}
-      containers:
-        - name: controller
-          image: splice-controller
-          args: [--leader-elect, --function-tls-dir=/tls/functions, --package-cache-dir=/cache]
-          volumeMounts:
-            - {name: function-tls, mountPath: /tls/functions, readOnly: true}
-            - {name: cache, mountPath: /cache}
-          ports:
-            - {name: metrics, containerPort: 8080}
-            - {name: probes, containerPort: 8081}
-          livenessProbe:
-            httpGet: {path: /healthz, port: probes}
-          readinessProbe:
-            httpGet: {path: /readyz, port: probes}
-          resources:
-            requests: {cpu: 50m, memory: 128Mi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+  - {kind: ServiceAccount, name: splice-controller, namespace: {{ quote .Release.Namespace }}}
