@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"flag"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -21,7 +22,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/splice/splice/internal/cluster"
+	manager "github.com/splice/splice/internal/controller/packages"
+	"github.com/splice/splice/internal/devcluster/clustertest"
 	"github.com/splice/splice/internal/devcluster/testbed"
+	"github.com/splice/splice/internal/engine"
 )
 
 var realFunction = flag.String("function", "", "the absolute `path` of function-auto-ready, built to serve no metrics; without it, a stand-in runs")
@@ -49,12 +54,45 @@ func functionDoesItsJob(w world) {
 		w.Await(job, `{.status.conditions[?(@.type=="Ready")].status}`, "True")
 		w.Delete(job)
 		w.AwaitGone(job)
+		if round == 0 {
+			w.aShardReaches(w.expand("NS-function."+home), address)
+		}
 		if stop(); round == 0 {
 			before := w.Read(deployment(revision), serial)
 			w.age(function.GetName() + "-tls-server")
 			w.awaitChange(deployment(revision), serial, before)
 		}
 	}
+}
+
+// aShardReaches shows that a shard which runs no packages has a certificate for their functions.
+func (w world) aShardReaches(host, address string) {
+	identity, err := w.Cluster.User(user)
+	w.Must(err)
+	ctx, stop := context.WithCancel(w.Context())
+	defer stop()
+	options := engine.Options{Log: slog.Default()}
+	options.Cluster, err = cluster.Connect(ctx, identity.Config, nil)
+	w.Must(err)
+	options.Shard, err = engine.ParseShard("shard=a")
+	w.Must(err)
+	shard := manager.New(options, manager.Options{Home: home})
+	go shard.Run(ctx)
+	clustertest.Eventually(w, func() error {
+		config := shard.FunctionTLS(host + ":9443").Clone()
+		if config == nil {
+			return fmt.Errorf("the shard has no certificate for %s", host)
+		}
+		config.ServerName, config.NextProtos = host, []string{"h2"}
+		connection, err := tls.Dial("tcp", address, config)
+		if err != nil {
+			return err
+		}
+		defer connection.Close()
+		// The server speaks only once it has accepted the client.
+		_, err = connection.Read(make([]byte, 1))
+		return err
+	})
 }
 
 func (w world) secret(name string) *corev1.Secret {
