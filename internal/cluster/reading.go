@@ -15,6 +15,8 @@ type Reading struct {
 	Objects []*unstructured.Unstructured
 	// SpecOnly says that only a new generation outdates an object.
 	SpecOnly bool
+	// Partial says that the Selection may have other objects too.
+	Partial bool
 }
 
 // ReadingOf is the Reading of one object.
@@ -46,16 +48,12 @@ func (c *Cluster) Current(ctx context.Context, reading Reading) (bool, error) {
 		}
 		return fmt.Sprint(obj.GetUID(), " ", obj.GetResourceVersion())
 	}
-	var then, now []string
-	for _, obj := range reading.Objects {
-		then = append(then, version(obj))
-	}
+	now := make(map[string]bool, len(list.Items))
 	for i := range list.Items {
-		now = append(now, version(&list.Items[i]))
+		now[version(&list.Items[i])] = true
 	}
-	slices.Sort(then)
-	slices.Sort(now)
-	return slices.Equal(then, now), nil
+	outdated := func(obj *unstructured.Unstructured) bool { return !now[version(obj)] }
+	return (reading.Partial || len(list.Items) == len(reading.Objects)) && !slices.ContainsFunc(reading.Objects, outdated), nil
 }
 
 // List reads a Selection past the watches.

@@ -64,6 +64,8 @@ type Service struct {
 	ChildKinds []schema.GroupVersionKind
 	// Sources are the objects that the Composer was chosen from. They are read again before a prune.
 	Sources []cluster.Reading
+	// Current, if given, does the same for whatever else the Composer rests on.
+	Current func(context.Context) (bool, error)
 	// Histories are the revisions among which the Composer chooses.
 	Histories []History
 	// User, if given, is the one as whom children are written and other objects are read.

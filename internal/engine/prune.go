@@ -1,11 +1,14 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -32,32 +35,58 @@ func (p *pass) prune(ctx context.Context, plan *compose.Plan) error {
 	if err != nil || !slices.ContainsFunc(wave, p.undeleted) || p.braked(plan, wave) {
 		return err
 	}
-	current, err := p.inputsAreCurrent(ctx)
+	current, err := p.inputsAreCurrent(ctx, wanted)
 	if err != nil {
 		return err
 	}
 	if !current {
-		return fmt.Errorf("%w: a watch is behind, and nothing is pruned until it catches up", errAgain)
+		p.retry = fmt.Errorf("%w: a watch is behind, and nothing is pruned until it catches up", errAgain)
+		return nil
 	}
 	return p.delete(ctx, wave)
 }
 
 // inputsAreCurrent reads past the watches what the Plan came from. Each lags in its
 // own way, so together they can show a state that never was.
-func (p *pass) inputsAreCurrent(ctx context.Context) (bool, error) {
+func (p *pass) inputsAreCurrent(ctx context.Context, wanted map[compose.Ref]bool) (bool, error) {
 	if p.kind.service.Load().Composer != p.service.Composer {
 		return false, nil
 	}
 	inputs := append([]cluster.Reading{cluster.ReadingOf(p.kind.resource, p.instance)}, p.service.Sources...)
-	for _, reading := range p.found {
-		inputs = append(inputs, reading)
-	}
+	inputs = append(slices.AppendSeq(inputs, maps.Values(p.found)), p.siblings(wanted)...)
 	for _, input := range inputs {
 		if current, err := p.Cluster.Current(ctx, input); err != nil || !current {
 			return false, err
 		}
 	}
-	return true, nil
+	if p.service.Current == nil {
+		return true, nil
+	}
+	return p.service.Current(ctx)
+}
+
+// siblings returns what the pass saw of the children that stay, any of which may decide whether another is wanted.
+func (p *pass) siblings(wanted map[compose.Ref]bool) (readings []cluster.Reading) {
+	// The server looks through a whole namespace for a label, which pays only for many objects.
+	const few = 4
+	inventory, _ := p.conventions.Inventory(p.instance) // members has read it.
+	groups := map[cluster.Selection][]*unstructured.Unstructured{}
+	for ref, c := range p.children {
+		if c.live != nil && wanted[ref.Identity()] {
+			selection := cluster.Selection{Resource: c.watch.Resource, Namespace: ref.Namespace, Labels: cmp.Or(inventory.Selector, c.watch.Labels)}
+			groups[selection] = append(groups[selection], c.live)
+		}
+	}
+	for selection, objects := range groups {
+		if len(objects) > few {
+			readings = append(readings, cluster.Reading{Selection: selection, Objects: objects, Partial: true})
+			continue
+		}
+		for _, obj := range objects {
+			readings = append(readings, cluster.ReadingOf(selection.Resource, obj))
+		}
+	}
+	return readings
 }
 
 // finalize deletes a deleted instance's children, dependents first, and then lets it go. It needs no definition.

@@ -22,6 +22,8 @@ type Revisions struct {
 	Newest *Graph
 	// Unissued says that Newest has no GraphRevision yet. Without one there is no brake, so nothing is pruned.
 	Unissued bool
+	// Superseded says that the definition has an edit which is not served. It may want what Newest does not, so nothing is pruned.
+	Superseded bool
 	// Read returns the GraphRevision of that name. It and Resolve serve the older ones, on first use.
 	Read    func(name string) (*unstructured.Unstructured, error)
 	Resolve compose.Resolver
@@ -61,7 +63,7 @@ func (r *Revisions) Compose(ctx context.Context, req compose.Request) *compose.P
 		plan = &compose.Plan{Paused: true, Err: err, Status: status, RetryAfter: time.Minute}
 	default:
 		plan = graph.Compose(ctx, req)
-		plan.Complete = plan.Complete && !r.Unissued
+		plan.Complete = plan.Complete && !r.Unissued && !r.Superseded
 	}
 	plan.Revision, plan.Pinned = name, pinned
 	return plan

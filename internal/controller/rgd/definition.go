@@ -218,7 +218,7 @@ func (r *round) conditions(refused *refusal, health error) []compose.Condition {
 		case refused != nil && refused.condition == conditionType:
 			message = refused.message
 			if newest := r.newest(); r.serving() && newest != nil && !r.unedited() && (r.compiled == nil || r.compiled.graph != r.state.graph) {
-				message += fmt.Sprintf("\nrevision %d still serves the instances", newest.number)
+				message += fmt.Sprintf("\nrevision %d still serves the instances, but prunes nothing", newest.number)
 			}
 			return compose.Condition{Type: conditionType, Status: compose.False, Reason: refused.reason, Message: message}
 		case holds:

@@ -50,17 +50,17 @@ func (r *round) handOver() error {
 
 // choose replaces the Composer only if it would differ, since a new one wakes every instance.
 func (r *round) choose(line rollout.Line) {
-	unissued := !r.state.issued || r.newest() == nil
+	unissued, superseded := !r.state.issued || r.newest() == nil, !r.unedited()
 	if unissued {
 		pending := rollout.Revision{Policy: compose.Annotation(r.definition, rollout.PolicyAnnotation)}
 		line = slices.Insert(line, 0, rollout.Entry{Standing: pending.Standing()})
 	}
-	if current := r.state.composer; current != nil && current.Newest == r.state.graph && slices.Equal(current.Line, line) {
+	if current := r.state.composer; current != nil && current.Newest == r.state.graph && current.Superseded == superseded && slices.Equal(current.Line, line) {
 		return
 	}
 	revisions := r.revisions
 	r.state.composer = &kro.Revisions{
-		Line: line, Newest: r.state.graph, Unissued: unissued, Resolve: r.Cluster.Resolve,
+		Line: line, Newest: r.state.graph, Unissued: unissued, Superseded: superseded, Resolve: r.Cluster.Resolve,
 		Read: func(name string) (*unstructured.Unstructured, error) {
 			if item := revisions.Get(types.NamespacedName{Name: name}); item != nil {
 				return item.Object()

@@ -217,6 +217,8 @@ func (r *round) handOver() (composite, claim *cluster.CRD, err error) {
 	changed := r.waker(name)
 	r.state.kind = composite.GroupKind
 	service := engine.Service{Resource: composite.Resources[0], Sources: sources, OnChange: changed}
+	c, functions := r.controller, r.state.madeOf.functions
+	service.Current = func(ctx context.Context) (bool, error) { return c.stillInstalled(ctx, functions) }
 	account, unbounded := crossplane.ServiceAccount(append(r.state.madeOf.accounts, compose.Annotation(r.xrd, compose.ServiceAccountAnnotation)))
 	if unbounded == nil {
 		service.Composer, service.Histories, service.User = r.state.composer, r.state.madeOf.histories, account.User()

@@ -164,29 +164,52 @@ func (l *library) describe(composition string, history []*entry) engine.History 
 	return h
 }
 
+// installed says how to run each function.
+func installed(options crossplane.FunctionOptions, functions, revisions []*cluster.Item) (map[string]crossplane.Function, error) {
+	active := map[string]*unstructured.Unstructured{}
+	found := map[string]crossplane.Function{}
+	for _, item := range revisions {
+		revision, err := item.Object()
+		if err != nil {
+			return nil, err
+		}
+		if state, _, _ := unstructured.NestedString(revision.Object, "spec", "desiredState"); state == "Active" && item.Owner != "" {
+			active[item.Owner], found[item.Owner] = revision, options.ReadFunction(nil, revision)
+		}
+	}
+	for _, item := range functions {
+		function, err := item.Object()
+		if err != nil {
+			return nil, err
+		}
+		found[item.Name] = options.ReadFunction(function, active[item.Name])
+	}
+	return found, nil
+}
+
+// stillInstalled reads past the watches whether the functions are still those.
+func (c *controller) stillInstalled(ctx context.Context, known *crossplane.Functions) (bool, error) {
+	functions, err := c.Cluster.List(ctx, c.functions.Selection)
+	if err != nil {
+		return false, err
+	}
+	revisions, err := c.Cluster.List(ctx, c.library.functionRevisions.Selection)
+	if err != nil {
+		return false, err
+	}
+	now, err := installed(known.FunctionOptions, functions, revisions)
+	return maps.Equal(now, known.Installed), err
+}
+
 // readFunctions is called with the library's lock. If anything has changed, everything that calls functions is looked at again.
 func (c *controller) readFunctions() error {
 	l := &c.library
-	active := map[string]*unstructured.Unstructured{}
-	installed := map[string]crossplane.Function{}
-	for _, item := range l.functionRevisions.All() {
-		revision, err := item.Object()
-		if err != nil {
-			return err
-		}
-		if state, _, _ := unstructured.NestedString(revision.Object, "spec", "desiredState"); state == "Active" && item.Owner != "" {
-			active[item.Owner], installed[item.Owner] = revision, l.functions.ReadFunction(nil, revision)
-		}
+	now, err := installed(l.functions.FunctionOptions, c.functions.All(), l.functionRevisions.All())
+	if err != nil {
+		return err
 	}
-	for _, item := range c.functions.All() {
-		function, err := item.Object()
-		if err != nil {
-			return err
-		}
-		installed[item.Name] = l.functions.ReadFunction(function, active[item.Name])
-	}
-	if !maps.Equal(installed, l.functions.Installed) {
-		l.functions = &crossplane.Functions{FunctionOptions: l.functions.FunctionOptions, Client: l.functions.Client, Installed: installed}
+	if !maps.Equal(now, l.functions.Installed) {
+		l.functions = &crossplane.Functions{FunctionOptions: l.functions.FunctionOptions, Client: l.functions.Client, Installed: now}
 		for _, item := range l.compositions.All() {
 			c.queue.Add(key{composition: item.Name})
 		}
@@ -210,16 +233,16 @@ func (c *controller) reconcileFunction(ctx context.Context, name string) error {
 		return nil // Its status is the package manager's.
 	}
 
-	installed := compose.Condition{Type: "Installed", Status: compose.True, Reason: "BuiltIn", Message: "Splice runs " + how.Builtin + " in its own process"}
+	condition := compose.Condition{Type: "Installed", Status: compose.True, Reason: "BuiltIn", Message: "Splice runs " + how.Builtin + " in its own process"}
 	if how.Builtin == "" && how.Address != "" {
-		installed.Reason, installed.Message = "External", "Splice calls it at "+how.Address
+		condition.Reason, condition.Message = "External", "Splice calls it at "+how.Address
 	} else if how.Builtin == "" {
-		installed.Status, installed.Reason = compose.False, "NoAddress"
-		installed.Message = "no packages are run here: start the function, and annotate this with " + crossplane.AddressAnnotation + "=HOST:PORT"
+		condition.Status, condition.Reason = compose.False, "NoAddress"
+		condition.Message = "no packages are run here: start the function, and annotate this with " + crossplane.AddressAnnotation + "=HOST:PORT"
 	}
-	healthy := installed
+	healthy := condition
 	healthy.Type = "Healthy"
-	return setConditions(ctx, c.functions, function, installed, healthy)
+	return setConditions(ctx, c.functions, function, condition, healthy)
 }
 
 // setConditions changes nothing else in the status.
