@@ -19,6 +19,9 @@ import (
 	"github.com/splice/splice/internal/compose"
 )
 
+// maxConflicts in a row are more than a watch that lags explains.
+const maxConflicts = 5
+
 // A kind is the running side of a Service.
 type kind struct {
 	engine   *Engine
@@ -60,6 +63,8 @@ type instance struct {
 	told []compose.Event
 	// altered counts the times in a row that the server stored another status than we sent.
 	altered int
+	// conflicts counts the passes in a row that ended in one.
+	conflicts int
 	// settledOn is the last revision under which the instance had nothing left to prune.
 	settledOn revision
 	fights    map[compose.Ref]*fight
@@ -164,8 +169,12 @@ func (k *kind) reconcile(ctx context.Context, name types.NamespacedName) error {
 	defer k.end(name, p)
 	started := time.Now()
 	ctx = p.guarded(ctx)
-	err := p.reconcile(ctx)
-	if !errors.Is(err, cluster.ErrSyncing) && !apierrors.IsConflict(err) {
+	// Rollouts and the brake wait for every outcome, so a panic has to give one, and so do conflicts that do not pass.
+	err := guard(ctx, p, func(ctx context.Context, p *pass) error { return p.reconcile(ctx) })
+	if state.conflicts++; !apierrors.IsConflict(err) {
+		state.conflicts = 0
+	}
+	if !errors.Is(err, cluster.ErrSyncing) && (state.conflicts == 0 || state.conflicts > maxConflicts) {
 		outcome := p.outcome(err)
 		k.noteOutcome(state, outcome)
 		err = cmp.Or(p.publish(ctx, outcome), err)

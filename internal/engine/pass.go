@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -157,7 +158,8 @@ func (p *pass) outcome(err error) outcome {
 		o.revision, o.pinned, o.reason = p.plan.Revision, p.plan.Pinned, p.plan.Cause()
 	}
 	if o.reason == "" && err != nil && !errors.Is(err, errAgain) {
-		o.reason = err.Error()
+		// A stack differs each time.
+		o.reason, _, _ = strings.Cut(err.Error(), "\n")
 	}
 	o.ready = p.plan != nil && o.reason == ""
 	return o
