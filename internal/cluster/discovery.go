@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,6 +84,13 @@ func (k *catalog) remember(gvk schema.GroupVersionKind, resource Resource) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.discovery[gvk] = resource
+}
+
+// forget has a kind looked up afresh. Without a CRD, nothing else tells that it has gone.
+func (k *catalog) forget(kind schema.GroupKind) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	maps.DeleteFunc(k.discovery, func(gvk schema.GroupVersionKind, _ Resource) bool { return gvk.GroupKind() == kind })
 }
 
 // versions returns those in which to look for a kind, the preferred one first.

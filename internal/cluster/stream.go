@@ -131,6 +131,9 @@ func (s *stream) list(ctx context.Context, options metav1.ListOptions) (runtime.
 	options.ResourceVersion, options.ResourceVersionMatch = "", ""
 	list := &metav1.List{}
 	if err := send(ctx, s.request(options), list); err != nil {
+		if apierrors.IsNotFound(err) {
+			s.watch.cluster.catalog.forget(s.watch.GroupKind())
+		}
 		s.answered(err, apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsMethodNotSupported(err))
 		return nil, err
 	}
