@@ -1,0 +1,288 @@
+package faults
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	apirequest "k8s.io/apiserver/pkg/endpoints/request"
+)
+
+// A fault is counted only when the controller meets it.
+type fault string
+
+const (
+	killBefore     fault = "kill before a write"
+	killAfter      fault = "kill after a write"
+	lostResponse   fault = "lost response"
+	conflict       fault = "409"
+	throttled      fault = "429"
+	failedBefore   fault = "500"
+	failedAfter    fault = "500 for a write that was stored"
+	replaced       fault = "child replaced under a delete"
+	slowWatch      fault = "slow watch"
+	expiredWatch   fault = "expired watch"
+	webhookRefusal fault = "refusing webhook"
+	brokenAPI      fault = "broken aggregated API"
+	terminating    fault = "terminating namespace"
+	childCRDGone   fault = "children's CRD deleted"
+	ownCRDGone     fault = "instances' CRD deleted"
+	lostLease      fault = "lost lease"
+	serverRestart  fault = "API server restart"
+)
+
+var faults = []fault{
+	killBefore, killAfter, lostResponse, conflict, throttled, failedBefore, failedAfter, replaced, slowWatch, expiredWatch,
+	webhookRefusal, brokenAPI, terminating, childCRDGone, ownCRDGone, lostLease, serverRestart,
+}
+
+// A trap lets skip requests pass, and then fires a number of times.
+type trap struct {
+	fault fault
+	// resource and name, if given, are the only ones that count.
+	resource, name string
+	skip, times    int
+}
+
+func (t *trap) matches(r request) bool {
+	switch {
+	case t.times == 0, r.Resource == "leases" && r.Verb != "watch", t.resource != "" && t.resource != r.Resource, t.name != "" && t.name != r.Name:
+		return false
+	case t.fault == replaced:
+		return r.Verb == "delete" && r.APIGroup == ""
+	}
+	return r.writes() || t.fault == throttled || t.fault == failedBefore
+}
+
+type request struct{ *apirequest.RequestInfo }
+
+var requestParser = apirequest.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
+
+func (r request) writes() bool {
+	return r.Resource != "leases" && slices.Contains([]string{"create", "update", "patch", "delete"}, r.Verb)
+}
+
+// A proxy is the way to the API server for one life of the controller.
+type proxy struct {
+	*lane
+	server *httptest.Server
+	// alive ends when the connection is cut.
+	alive context.Context
+	cut   context.CancelFunc
+	// leaseless refuses every request for the controller's own Lease.
+	leaseless atomic.Bool
+	// firstWrite and lastWrite count among the lane's, under its lock.
+	firstWrite, lastWrite int
+}
+
+func (l *lane) newProxy() *proxy {
+	p := &proxy{lane: l}
+	p.alive, p.cut = context.WithCancel(context.Background())
+	p.server = httptest.NewServer(p)
+	return p
+}
+
+// close returns once every write that was passed on has been answered.
+func (p *proxy) close() {
+	p.cut()
+	p.server.CloseClientConnections()
+	p.server.Close()
+}
+
+// arrive returns the fault that the request meets, if any.
+func (p *proxy) arrive(r request) fault {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if r.writes() {
+		if p.writes++; p.firstWrite == 0 {
+			p.firstWrite = p.writes
+		}
+		p.lastWrite = p.writes
+	}
+	for _, t := range p.traps {
+		if t.matches(r) {
+			if t.skip--; t.skip < 0 {
+				t.times--
+				return t.fault
+			}
+		}
+	}
+	return ""
+}
+
+func (p *proxy) busy(by int64) {
+	p.inFlight.Add(by)
+	p.activeFor(quiet)
+}
+
+func (p *proxy) ServeHTTP(w http.ResponseWriter, in *http.Request) {
+	info, parseErr := requestParser.NewRequestInfo(in)
+	body, err := io.ReadAll(in.Body)
+	if parseErr != nil || err != nil || p.alive.Err() != nil {
+		panic(http.ErrAbortHandler)
+	}
+	r := request{info}
+	if r.Resource == "leases" && r.Namespace == metav1.NamespaceDefault && p.leaseless.Load() {
+		refuse(w, http.StatusInternalServerError, metav1.StatusReasonInternalError)
+		return
+	}
+	if r.Verb != "watch" && r.Resource != "leases" {
+		p.busy(1)
+		defer p.busy(-1)
+	}
+	met, what := p.arrive(r), r.Verb+" "+r.Path
+	if met != "" && met != replaced {
+		p.fire(met, what)
+	}
+	switch met {
+	case killBefore:
+		p.cut()
+		panic(http.ErrAbortHandler)
+	case conflict:
+		refuse(w, http.StatusConflict, metav1.StatusReasonConflict)
+		return
+	case throttled:
+		// The server sends both sorts, and client-go itself retries only this one.
+		if len(body)%2 == 0 {
+			w.Header().Set("Retry-After", "1")
+			p.activeFor(time.Second + quiet)
+		}
+		refuse(w, http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)
+		return
+	case failedBefore:
+		refuse(w, http.StatusInternalServerError, metav1.StatusReasonInternalError)
+		return
+	case replaced:
+		defer p.replace(r)()
+	}
+
+	response, err := p.forward(in, r, body)
+	if err != nil {
+		p.note("%s: %v", what, err)
+		panic(http.ErrAbortHandler)
+	}
+	defer response.Body.Close()
+	if r.Verb == "watch" && response.StatusCode == http.StatusOK {
+		p.stream(w, r, response.Body)
+		return
+	}
+	answer, err := io.ReadAll(response.Body)
+	p.answered(r, response.StatusCode, answer)
+	if met == killAfter {
+		p.cut()
+	}
+	switch {
+	case err != nil || met == lostResponse || p.alive.Err() != nil:
+		panic(http.ErrAbortHandler)
+	case met == failedAfter:
+		refuse(w, http.StatusInternalServerError, metav1.StatusReasonInternalError)
+	default:
+		maps.Copy(w.Header(), response.Header)
+		w.WriteHeader(response.StatusCode)
+		_, _ = w.Write(answer)
+	}
+}
+
+func refuse(w http.ResponseWriter, code int, reason metav1.StatusReason) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_, _ = io.WriteString(w, status(code, reason))
+}
+
+func status(code int, reason metav1.StatusReason) string {
+	return fmt.Sprintf(`{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"reason":%q,"message":"injected %[1]d"}`, code, reason)
+}
+
+func (p *proxy) forward(in *http.Request, r request, body []byte) (*http.Response, error) {
+	// A write that has left is not called back by a kill.
+	ctx, query := context.WithoutCancel(in.Context()), in.URL.Query()
+	if r.Verb == "list" || r.Verb == "watch" {
+		ctx = in.Context()
+		query.Set("labelSelector", strings.TrimSuffix(p.selector+","+query.Get("labelSelector"), ","))
+	}
+	out, err := http.NewRequestWithContext(ctx, in.Method, p.cluster.Config.Host+in.URL.EscapedPath()+"?"+query.Encode(), bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	out.Header = in.Header.Clone()
+	out.Header.Del("Accept-Encoding")
+	return p.upstream.RoundTrip(out)
+}
+
+// answered notes the faults that the server itself carries out, and the reads that a prune may rest on.
+func (p *proxy) answered(r request, code int, answer []byte) {
+	var head struct {
+		Message  string
+		Metadata struct{ ResourceVersion string }
+	}
+	read := r.Verb == "list" && r.Resource == "apps" && r.Name != ""
+	if code >= http.StatusBadRequest || read {
+		_ = json.Unmarshal(answer, &head) // Not every refusal is JSON.
+	}
+	if r.writes() || r.Name != "" && r.Resource != "leases" || code >= http.StatusBadRequest {
+		p.note("%s %s %s: %d %s%s", r.Verb, r.Path, r.Name, code, head.Metadata.ResourceVersion, head.Message)
+	}
+	switch revision, err := strconv.ParseInt(head.Metadata.ResourceVersion, 10, 64); {
+	case read && err == nil:
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.reads[r.Name] = append(p.reads[r.Name], revision)
+	case code == http.StatusTooManyRequests:
+		p.activeFor(time.Second + quiet)
+	case strings.Contains(head.Message, webhookMessage):
+		p.fire(webhookRefusal, r.Path)
+	case code == http.StatusForbidden && strings.Contains(head.Message, "is being terminated"):
+		p.fire(terminating, r.Path)
+	case code == http.StatusServiceUnavailable && r.Resource == "widgets" && p.aggregated.Load():
+		p.fire(brokenAPI, r.Path)
+	}
+}
+
+// A lag holds back the events of a resource's watches until it is over. They are then delivered, or lost as the watch expires.
+type lag struct {
+	over    chan struct{}
+	expires bool
+}
+
+func (p *proxy) stream(w http.ResponseWriter, r request, events io.Reader) {
+	w.Header().Set("Content-Type", "application/json")
+	for lines, out := bufio.NewReader(events), http.NewResponseController(w); out.Flush() == nil; {
+		event, err := lines.ReadBytes('\n')
+		if err != nil {
+			if p.restarting.Load() && p.alive.Err() == nil && r.Resource == "customresourcedefinitions" {
+				p.fire(serverRestart, "")
+			}
+			panic(http.ErrAbortHandler)
+		}
+		p.mu.Lock()
+		held := p.lags[r.Resource]
+		p.mu.Unlock()
+		if held != nil {
+			p.fire(slowWatch, r.Path)
+			select {
+			case <-held.over:
+			case <-p.alive.Done():
+				return
+			}
+			if held.expires {
+				p.fire(expiredWatch, r.Path)
+				_, _ = fmt.Fprintf(w, `{"type":"ERROR","object":%s}`, status(http.StatusGone, metav1.StatusReasonExpired))
+				return
+			}
+		}
+		_, _ = w.Write(event)
+	}
+}

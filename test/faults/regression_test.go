@@ -1,0 +1,111 @@
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/splice/splice/internal/compose"
+)
+
+// regressions are fixed schedules. A wanted child that is deleted fails them as it does any other.
+func (s *suite) regressions(t *testing.T) {
+	var jobs []job
+	add := func(name string, schedule func(*lane), in ...string) {
+		for _, dialect := range in {
+			jobs = append(jobs, job{dialect, dialect + "/" + name, func(l *lane) {
+				l.define(variant{})
+				l.create("a")
+				l.await(l.settled())
+				schedule(l)
+				l.heal(variant{})
+			}})
+		}
+	}
+	add("a stale sibling", func(l *lane) {
+		l.handOver("apps", "widgets", func() func() { return l.hold("widgets", false) })
+	}, dialects...)
+	add("a stale sibling among many", func(l *lane) {
+		l.setSpec("a", `"shards":["p","q","r","s","t","u"]`)
+		l.await(l.settled())
+		defer l.hold("configmaps", false)()
+		l.remove(l.world().playing("a", "shard-u")[0])
+		l.setSpec("a", `"extra":false`)
+		l.await(answered("a"))
+	}, dialects...)
+	add("an edit whose CRD cannot be written", func(l *lane) {
+		l.handOver("apps", l.definitionResource(), func() func() { return l.fail(failedBefore, "customresourcedefinitions") })
+	}, kroDialect)
+	add("an edit with a slip", func(l *lane) {
+		l.redefine(variant{keeps: true, broken: true})
+		l.pause()
+		l.setSpec("a", `"extra":false`)
+		l.await(answered("a"))
+	}, kroDialect)
+	add("a stale Function", func(l *lane) {
+		function, extra := l.definitions(variant{})[1].Unstructured, l.world()["ServiceAccount/a-extra"]
+		defer l.hold("functions", false)()
+		l.patch(function, `{"metadata":{"annotations":{"splice.run/built-in":"false"}}}`)
+		defer l.patch(function, `{"metadata":{"annotations":null}}`)
+		l.setSpec("a", `"extra":false`)
+		if l.await(answered("a")); l.world()[keyOf(extra)] == nil {
+			l.t.Error("a child was pruned by a function that is no longer the one installed")
+		}
+	}, crossplaneDialect)
+	add("an instance that always panics", func(l *lane) {
+		l.outlast(func() {
+			l.options.OnPlan = func(instance *unstructured.Unstructured, _ *compose.Plan) {
+				if instance.GetName() == "b" {
+					panic("simulated")
+				}
+			}
+		})
+	}, kroDialect)
+	add("an instance that always conflicts", func(l *lane) {
+		l.outlast(func() { l.arm(trap{fault: conflict, resource: "apps", name: "b", times: math.MaxInt}) })
+	}, kroDialect)
+	add("a kind that only discovery knew", (*lane).loseDiscoveredKind, crossplaneDialect)
+	s.run(t, jobs)
+}
+
+// outlast checks that the brake, which hears every instance out, lets "a" prune whatever afflicts "b".
+func (l *lane) outlast(afflict func()) {
+	l.stop()
+	definition := l.definitions(variant{})[0].Unstructured
+	l.patch(definition, `{"metadata":{"annotations":{"splice.run/prune-brake":"2"}}}`)
+	defer l.patch(definition, `{"metadata":{"annotations":null}}`)
+	l.create("b")
+	l.setSpec("a", `"extra":false`)
+	afflict()
+	l.start()
+	l.await(func(w world) error {
+		if w["ServiceAccount/a-extra"] != nil {
+			return errors.New("stalled: the brake never lets the prune go ahead")
+		}
+		return nil
+	})
+}
+
+// loseDiscoveredKind keeps the Widgets' CRD from the controller, to which they then look like an aggregated API's.
+func (l *lane) loseDiscoveredKind() {
+	l.stop()
+	crd := l.world()["CustomResourceDefinition/"+l.crd("widgets")]
+	l.patch(crd, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, laneLabel, kroDialect))
+	l.start()
+	l.changeValue(1)
+	l.await(l.settled())
+	l.removeCRD("widgets", func() {})
+	l.await(func(w world) error {
+		if said := fmt.Sprint(w["App/a"].Object["status"]); !strings.Contains(said, "there is no kind Widget") {
+			return fmt.Errorf("the kind is not known to have gone: %s", said)
+		}
+		return nil
+	})
+	l.remove(l.world()["App/a"])
+	l.await(l.noneDeleting)
+	l.furnish()
+}

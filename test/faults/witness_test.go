@@ -1,0 +1,167 @@
+package faults
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+// A world is a lane's objects at one moment, by "Kind/name". It never changes.
+type world map[string]*unstructured.Unstructured
+
+func keyOf(obj *unstructured.Unstructured) string { return obj.GetKind() + "/" + obj.GetName() }
+
+func (w world) all(match func(*unstructured.Unstructured) bool) (objects []*unstructured.Unstructured) {
+	for _, key := range slices.Sorted(maps.Keys(w)) {
+		if match(w[key]) {
+			objects = append(objects, w[key])
+		}
+	}
+	return objects
+}
+
+func (w world) ofKind(kind string) []*unstructured.Unstructured {
+	return w.all(func(obj *unstructured.Unstructured) bool { return obj.GetKind() == kind })
+}
+
+func (w world) children(instance string) []*unstructured.Unstructured {
+	return w.all(func(obj *unstructured.Unstructured) bool { return obj.GetLabels()[instanceLabel] == instance })
+}
+
+func (w world) playing(instance, role string) []*unstructured.Unstructured {
+	return slices.DeleteFunc(w.children(instance), func(obj *unstructured.Unstructured) bool { return obj.GetLabels()[roleLabel] != role })
+}
+
+// A moment is one change, and the world after it. For a deletion, object is as it last was.
+type moment struct {
+	revision int64
+	object   *unstructured.Unstructured
+	gone     bool
+	world    world
+}
+
+// The witness follows etcd, so it shares nothing with the controller and misses
+// nothing while the API server restarts. It sees all kinds in one order.
+type witness struct {
+	etcd *clientv3.Client
+
+	mu       sync.Mutex
+	advanced sync.Cond
+	revision int64
+	err      error
+	// histories are by lane. Each starts with the moment before its schedule.
+	histories map[string][]moment
+}
+
+func newWitness(t *testing.T, endpoint string) *witness {
+	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{endpoint}})
+	must(t, err)
+	w := &witness{etcd: etcd, histories: map[string][]moment{}}
+	w.advanced.L = &w.mu
+	go func() {
+		for batch := range etcd.Watch(context.Background(), "", clientv3.WithFromKey(), clientv3.WithRev(1)) {
+			w.note(batch.Events, batch.Err())
+		}
+		w.note(nil, context.Canceled)
+	}()
+	t.Cleanup(func() { _ = etcd.Close() })
+	return w
+}
+
+var followed = regexp.MustCompile(`/(configmaps|secrets|serviceaccounts|podtemplates|widgets|apps|namespaces|customresourcedefinitions|resourcegraphdefinitions|compositeresourcedefinitions|compositions)/[a-z.]*(lane\d+)`)
+
+func (w *witness) note(events []*clientv3.Event, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	defer w.advanced.Broadcast()
+	for _, event := range events {
+		w.revision = event.Kv.ModRevision
+		if match := followed.FindSubmatch(event.Kv.Key); match != nil && err == nil {
+			err = w.add(string(match[2]), event)
+		}
+	}
+	if w.err == nil {
+		w.err = err
+	}
+}
+
+// keyField holds an object's key in etcd, which is all that its deletion tells.
+const keyField = "etcdKey"
+
+func (w *witness) add(lane string, event *clientv3.Event) (err error) {
+	next := moment{revision: event.Kv.ModRevision, gone: event.Type == clientv3.EventTypeDelete, world: world{}}
+	if history := w.histories[lane]; history != nil {
+		next.world = maps.Clone(history[len(history)-1].world)
+	}
+	if next.gone {
+		next.object = next.world.all(func(obj *unstructured.Unstructured) bool { return obj.Object[keyField] == string(event.Kv.Key) })[0]
+		delete(next.world, keyOf(next.object))
+	} else {
+		if next.object, err = decodeStored(event.Kv.Value); err != nil {
+			return fmt.Errorf("decoding %s: %w", event.Kv.Key, err)
+		}
+		next.object.SetManagedFields(nil)
+		next.object.SetResourceVersion(strconv.FormatInt(next.revision, 10))
+		next.object.Object[keyField] = string(event.Kv.Key)
+		next.world[keyOf(next.object)] = next.object
+	}
+	w.histories[lane] = append(w.histories[lane], next)
+	return nil
+}
+
+func decodeStored(data []byte) (*unstructured.Unstructured, error) {
+	obj := &unstructured.Unstructured{}
+	if bytes.HasPrefix(data, []byte("{")) {
+		return obj, obj.UnmarshalJSON(data)
+	}
+	typed, _, err := scheme.Codecs.UniversalDeserializer().Decode(data, nil, nil)
+	if err == nil {
+		obj.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	}
+	return obj, err
+}
+
+// catchUp returns once the witness has seen every change so far.
+func (w *witness) catchUp(ctx context.Context) error {
+	now, err := w.etcd.Get(ctx, "any")
+	if err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for w.revision < now.Header.Revision && w.err == nil {
+		w.advanced.Wait()
+	}
+	return w.err
+}
+
+func (w *witness) latest(lane string) moment {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if history := w.histories[lane]; history != nil {
+		return history[len(history)-1]
+	}
+	return moment{}
+}
+
+// take returns the lane's history since the last call.
+func (w *witness) take(lane string) []moment {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	history := w.histories[lane]
+	if history != nil {
+		w.histories[lane] = slices.Clone(history[len(history)-1:])
+	}
+	return history
+}
