@@ -37,7 +37,7 @@ func TestRun(t *testing.T) {
 func testRun(t *testing.T, dialect string) {
 	t.Parallel()
 	var out strings.Builder
-	if err := run(t.Context(), []string{"-dialect=" + dialect, "-instances=4", "-runs=1", "-quiet=300ms", "-timeout=3m"}, &out, io.Discard); err != nil {
+	if err := run(t.Context(), []string{"-dialect=" + dialect, "-instances=4", "-definitions=2", "-unrelated=2", "-runs=1", "-quiet=300ms", "-timeout=3m"}, &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
@@ -51,5 +51,19 @@ func testRun(t *testing.T, dialect string) {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("no %q in\n%s", want, &out)
 		}
+	}
+}
+
+func TestManyChildren(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs a control plane")
+	}
+	t.Parallel()
+	var out strings.Builder
+	if err := run(t.Context(), []string{"-instances=1", "-children=6", "-phases=edit", "-runs=1", "-quiet=300ms", "-timeout=3m"}, &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	if want := "to create | 8 | 8 |\n| requests per instance for an edit | 6 | 6 |\n| requests at the first"; !strings.Contains(out.String(), want) {
+		t.Errorf("no %q in\n%s", want, &out)
 	}
 }

@@ -19,9 +19,10 @@ import (
 // floor is a plain client that makes the writes that an instance needs. It
 // watches nothing, computes nothing and decodes no response.
 type floor struct {
-	CRD    *unstructured.Unstructured `json:"crd"`
-	Create [][]write                  `json:"create"`
-	Edit   [][]write                  `json:"edit"`
+	CRD    json.RawMessage `json:"crd"`
+	Create [][]write       `json:"create"`
+	Edit   [][]write       `json:"edit"`
+	Secret write           `json:"secret"`
 
 	client rest.Interface
 }
@@ -32,8 +33,8 @@ type write struct {
 	Body json.RawMessage `json:"body"`
 }
 
-func newFloor(dialect string, user devcluster.Identity) (*floor, error) {
-	data, err := workloads.ReadFile("workloads/" + dialect + "/floor.yaml")
+func newFloor(w workload, user devcluster.Identity) (*floor, error) {
+	data, err := w.read("floor.yaml")
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +44,18 @@ func newFloor(dialect string, user devcluster.Identity) (*floor, error) {
 		return nil, err
 	}
 	f := &floor{client: client.RESTClient()}
-	return f, yaml.Unmarshal(data, f)
+	if err := yaml.Unmarshal(data, f); err != nil || w.children == 0 {
+		return f, err
+	}
+	config := f.Edit[0][0]
+	f.Edit[0] = nil
+	for i := range w.children - 1 {
+		suffix := "-" + strconv.Itoa(i)
+		body := strings.Replace(string(config.Body), `"name":"$NAME"`, `"name":"$NAME`+suffix+`"`, 1)
+		f.Edit[0] = append(f.Edit[0], write{config.Path + suffix, config.Type, json.RawMessage(body)})
+	}
+	f.Create[1] = append([]write{f.Secret}, f.Edit[0]...)
+	return f, nil
 }
 
 // serve makes the writes for an instance that has just been created or edited.
@@ -51,13 +63,14 @@ func (f *floor) serve(ctx context.Context, instance *unstructured.Unstructured) 
 	greeting, _, _ := unstructured.NestedString(instance.Object, "spec", "greeting")
 	fill := strings.NewReplacer("$NAMESPACE", instance.GetNamespace(), "$NAME", instance.GetName(), "$UID", string(instance.GetUID()),
 		`"$GENERATION"`, strconv.FormatInt(instance.GetGeneration(), 10), `"$NEXT_GENERATION"`, strconv.FormatInt(instance.GetGeneration()+1, 10),
-		"$GREETING", greeting)
+		"$GREETING", greeting, firstGroup, instance.GroupVersionKind().Group)
 	steps := f.Edit
 	if instance.GetGeneration() == 1 {
 		steps = f.Create
 	}
 	for _, step := range steps {
 		var writes errgroup.Group
+		writes.SetLimit(parallelism)
 		for _, w := range step {
 			writes.Go(func() error {
 				return f.client.Patch(w.Type).AbsPath(fill.Replace(w.Path)).Param("fieldManager", "floor").

@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -25,12 +29,8 @@ const (
 	parallelism = 32
 )
 
-// action writes to the named instance and returns it as written.
-type action func(ctx context.Context, name string) (*unstructured.Unstructured, error)
-
-func webApp(name string) *unstructured.Unstructured {
-	return testbed.Object("bench.example.org/v1alpha1", "WebApp", namespace, name)
-}
+// action writes to an instance, and leaves it as written.
+type action func(ctx context.Context, app *unstructured.Unstructured) error
 
 func listOf(kind *unstructured.Unstructured) *unstructured.UnstructuredList {
 	list := &unstructured.UnstructuredList{}
@@ -38,27 +38,38 @@ func listOf(kind *unstructured.Unstructured) *unstructured.UnstructuredList {
 	return list
 }
 
-func (t *trial) createInstance(ctx context.Context, name string) (*unstructured.Unstructured, error) {
-	app := webApp(name)
+func (t *trial) createInstance(ctx context.Context, app *unstructured.Unstructured) error {
 	app.Object["spec"] = map[string]any{"image": "nginx"}
-	return app, t.bed.Client.Create(ctx, app)
+	return t.bed.Client.Create(ctx, app)
 }
 
-func (t *trial) editInstance(ctx context.Context, name string) (*unstructured.Unstructured, error) {
-	app := webApp(name)
-	return app, t.bed.Client.Patch(ctx, app, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"greeting":"`+editedGreeting+`"}}`)))
+func (t *trial) editInstance(ctx context.Context, app *unstructured.Unstructured) error {
+	return t.bed.Client.Patch(ctx, app, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"greeting":"`+editedGreeting+`"}}`)))
 }
 
-func (t *trial) touchDeploymentStatus(ctx context.Context, name string) error {
-	return t.bed.Client.Status().Patch(ctx, testbed.Object("apps/v1", "Deployment", namespace, name),
+func (t *trial) touchDeploymentStatus(ctx context.Context, i int) error {
+	return t.bed.Client.Status().Patch(ctx, testbed.Object("apps/v1", "Deployment", namespace, t.instance(i).GetName()),
 		client.RawPatch(types.MergePatchType, []byte(`{"status":{"observedGeneration":1,"replicas":1}}`)))
 }
 
-func (t *trial) forEachInstance(ctx context.Context, do func(ctx context.Context, name string) error) error {
+// createUnrelated makes Secrets and ConfigMaps in turn, of 1 KiB each, that no definition concerns.
+func (t *trial) createUnrelated(ctx context.Context) error {
+	const others = "others"
+	if err := t.bed.Apply(ctx, testbed.Object("v1", "Namespace", "", others)); err != nil {
+		return err
+	}
+	return inParallel(ctx, t.unrelated, func(ctx context.Context, i int) error {
+		obj := testbed.Object("v1", []string{"Secret", "ConfigMap"}[i%2], others, fmt.Sprint("other-", i))
+		obj.Object["data"] = map[string]any{"text": strings.Repeat("text", 256)} // It is base64 too.
+		return t.bed.Client.Create(ctx, obj)
+	})
+}
+
+func inParallel(ctx context.Context, count int, do func(ctx context.Context, i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelism)
-	for i := range t.instances {
-		group.Go(func() error { return do(ctx, fmt.Sprintf("app-%d", i)) })
+	for i := range count {
+		group.Go(func() error { return do(ctx, i) })
 	}
 	return group.Wait()
 }
@@ -68,14 +79,22 @@ func (t *trial) forEachInstance(ctx context.Context, do func(ctx context.Context
 func (t *trial) timeUntilReady(ctx context.Context, act action) (time.Duration, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	allReady, err := t.watchReadiness(ctx)
+	var ready atomic.Int64
+	allReady := make(chan time.Time, 1)
+	err := inParallel(ctx, t.definitions, func(_ context.Context, i int) error {
+		return t.watchReadiness(ctx, t.instance(i), func() {
+			if ready.Add(1) == int64(t.instances) {
+				allReady <- time.Now()
+			}
+		})
+	})
 	if err != nil {
 		return 0, err
 	}
 	start := time.Now()
-	err = t.forEachInstance(ctx, func(ctx context.Context, name string) error {
-		instance, err := act(ctx, name)
-		if err != nil || t.floor == nil {
+	err = inParallel(ctx, t.instances, func(ctx context.Context, i int) error {
+		instance := t.instance(i)
+		if err := act(ctx, instance); err != nil || t.floor == nil {
 			return err
 		}
 		return t.floor.serve(ctx, instance)
@@ -85,19 +104,18 @@ func (t *trial) timeUntilReady(ctx context.Context, act action) (time.Duration, 
 		case end := <-allReady:
 			return end.Sub(start), nil
 		case <-ctx.Done():
-			err = fmt.Errorf("not all instances are ready: %w", ctx.Err())
+			err = ctx.Err()
 		case <-time.After(time.Second):
 			if t.crashed() != nil {
 				err = errors.New("the controller has ended")
 			}
 		}
 	}
-	return 0, err
+	return 0, fmt.Errorf("%d of %d instances are ready after %.0f s: %w", ready.Load(), t.instances, time.Since(start).Seconds(), err)
 }
 
 // watchReadiness uses an informer, since the server drops a watcher that falls behind.
-func (t *trial) watchReadiness(ctx context.Context) (<-chan time.Time, error) {
-	allReady := make(chan time.Time, 1)
+func (t *trial) watchReadiness(ctx context.Context, kind *unstructured.Unstructured, onReady func()) error {
 	before, ready := map[string]int64{}, map[string]bool{}
 	observe := func(obj any, initial bool) {
 		instance := obj.(*unstructured.Unstructured)
@@ -105,44 +123,44 @@ func (t *trial) watchReadiness(ctx context.Context) (<-chan time.Time, error) {
 		if initial {
 			before[name] = instance.GetGeneration()
 		} else if !ready[name] && instance.GetGeneration() > before[name] && testbed.Ready(instance) {
-			if ready[name] = true; len(ready) == t.instances {
-				allReady <- time.Now()
-			}
+			ready[name] = true
+			onReady()
 		}
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &unstructured.Unstructured{},
 		ListerWatcher: &cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-				list := listOf(webApp(""))
+				list := listOf(kind)
 				return list, t.bed.Client.List(ctx, list)
 			},
 			WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (watch.Interface, error) {
-				return t.bed.Client.Watch(ctx, listOf(webApp("")), &client.ListOptions{Raw: &o})
+				return t.bed.Client.Watch(ctx, listOf(kind), &client.ListOptions{Raw: &o})
 			},
 		},
 		Handler: cache.ResourceEventHandlerDetailedFuncs{AddFunc: observe, UpdateFunc: func(_, obj any) { observe(obj, false) }},
 	})
 	go informer.RunWithContext(ctx)
 	if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
-		return nil, fmt.Errorf("watching instances: %w", ctx.Err())
+		return fmt.Errorf("watching instances: %w", ctx.Err())
 	}
-	return allReady, nil
+	return nil
 }
 
 // checkChildren makes sure that "ready" was earned.
 func (t *trial) checkChildren(ctx context.Context, greeting string) error {
-	for kind, apiVersion := range map[string]string{"ConfigMap": "v1", "Deployment": "apps/v1", "Service": "v1"} {
-		list := listOf(testbed.Object(apiVersion, kind, "", ""))
+	for list, each := range t.childLists() {
 		if err := t.bed.Client.List(ctx, list, client.InNamespace(namespace)); err != nil {
 			return err
 		}
-		if len(list.Items) != t.instances {
-			return fmt.Errorf("%d instances are ready, with %d of kind %s", t.instances, len(list.Items), kind)
+		if got := meta.LenList(list); got != each*t.instances {
+			return fmt.Errorf("%d instances are ready, with %d items in the %T", t.instances, got, list)
 		}
-		for _, child := range list.Items {
-			if got, _, _ := unstructured.NestedString(child.Object, "data", "greeting"); kind == "ConfigMap" && got != greeting {
-				return fmt.Errorf("%s is ready with the greeting %q, want %q", child.GetName(), got, greeting)
+		if configs, ok := list.(*corev1.ConfigMapList); ok {
+			for _, child := range configs.Items {
+				if got := child.Data["greeting"]; got != greeting {
+					return fmt.Errorf("%s is ready with the greeting %q, want %q", child.Name, got, greeting)
+				}
 			}
 		}
 	}

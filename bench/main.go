@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"embed"
 	"errors"
 	"flag"
 	"fmt"
@@ -19,11 +18,6 @@ import (
 	"github.com/splice/splice/internal/devcluster/testbed"
 )
 
-// workloads has a folder for each dialect, all of which define the same API.
-//
-//go:embed workloads
-var workloads embed.FS
-
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
@@ -35,9 +29,11 @@ func main() {
 }
 
 type settings struct {
-	instances, runs                          int
+	workload
+	runs                                     int
+	phases                                   []string
 	quiet, timeout                           time.Duration
-	dialect, only                            string
+	only, splice                             string
 	kro, kroCRDs                             string
 	crossplane, crossplaneCRDs, goTemplating string
 }
@@ -48,12 +44,18 @@ type contestant struct {
 	controller *testbed.Controller
 	// function runs beside the controller, and counts as part of it.
 	function *testbed.Function
+	// peer says that running out of time is a result, and no failure.
+	peer bool
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	var s settings
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	flags.IntVar(&s.instances, "instances", 50, "how many instances to create")
+	flags.IntVar(&s.definitions, "definitions", 1, "how many copies of the definition to spread the instances over")
+	flags.IntVar(&s.children, "children", 0, "give each instance this many children, a Secret and ConfigMaps, in place of the usual three")
+	flags.IntVar(&s.unrelated, "unrelated", 0, "how many other Secrets and ConfigMaps to create before a controller starts")
+	phases := flags.String("phases", "create,"+strings.Join(laterPhases, ","), "the phases to run, with commas between; create always runs")
 	flags.IntVar(&s.runs, "runs", 3, "how many rounds to take the median of")
 	flags.DurationVar(&s.quiet, "quiet", 4*time.Second, "how long a silence ends a phase; the idle phase is three times as long")
 	flags.DurationVar(&s.timeout, "timeout", 30*time.Minute, "the limit on one contestant's run")
@@ -63,12 +65,23 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	flags.StringVar(&s.goTemplating, "function-go-templating", "", "the `path` of function-go-templating")
 	flags.StringVar(&s.kro, "kro", "", "the `path` of kro's controller")
 	flags.StringVar(&s.kroCRDs, "kro-crds", "", "the `folder` of kro's CRDs")
+	flags.StringVar(&s.splice, "splice", "", "the `path` of splice-controller; by default it is built from the working tree")
 	flags.StringVar(&s.only, "only", "", "run only these beside the floor, with commas between: splice, kro, kro-lifted, crossplane")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	if s.instances < 1 || s.runs < 1 || flags.NArg() > 0 {
 		return errors.New("want only flags, with -instances and -runs at least 1")
+	}
+	if s.definitions < 1 || s.definitions > s.instances || s.children < 0 || s.unrelated < 0 {
+		return errors.New("want -definitions from 1 to -instances, and neither -children nor -unrelated below 0")
+	}
+	chosen := strings.Split(*phases, ",")
+	s.phases = slices.DeleteFunc(slices.Clone(laterPhases), func(name string) bool { return !slices.Contains(chosen, name) })
+	for _, name := range chosen {
+		if name != "create" && !slices.Contains(laterPhases, name) {
+			return fmt.Errorf("-phases: want create, %s; got %q", strings.Join(laterPhases, ", "), name)
+		}
 	}
 	if s.dialect != "kro" && s.dialect != "crossplane" {
 		return fmt.Errorf("-dialect: want kro or crossplane, got %q", s.dialect)
@@ -92,11 +105,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", c.title, err)
 			}
-			r.createRatio, r.editRatio = 1, 1
+			floor := r
 			if i > 0 {
-				floor := results[0][round]
-				r.createRatio, r.editRatio = r.createSeconds/floor.createSeconds, r.editSeconds/floor.editSeconds
+				floor = results[0][round]
 			}
+			r.createRatio, r.editRatio = r.createSeconds/floor.createSeconds, r.editSeconds/floor.editSeconds
 			results[i] = append(results[i], r)
 		}
 	}
@@ -110,7 +123,7 @@ func enter(s settings, bin string) ([]contestant, error) {
 	unwanted := func(id string) bool { return id != "floor" && len(only) > 0 && !slices.Contains(only, id) }
 	all := []contestant{{id: "floor", title: "floor"}}
 	if !unwanted("splice") {
-		splice, err := testbed.BuildSplice()
+		splice, err := testbed.Splice(s.splice)
 		if err != nil {
 			return nil, err
 		}
@@ -126,7 +139,8 @@ func enter(s settings, bin string) ([]contestant, error) {
 		}
 		lifted := kro.With("--dynamic-controller-concurrent-reconciles=32", "--client-qps=5000", "--client-burst=5000",
 			"--dynamic-controller-rate-limiter-rate-limit=5000", "--dynamic-controller-rate-limiter-burst-limit=5000")
-		all = append(all, contestant{id: "kro", title: "kro, defaults", controller: &kro}, contestant{id: "kro-lifted", title: "kro, limits lifted", controller: &lifted})
+		all = append(all, contestant{id: "kro", title: "kro, defaults", controller: &kro, peer: true},
+			contestant{id: "kro-lifted", title: "kro, limits lifted", controller: &lifted, peer: true})
 	}
 	if paths := []string{s.crossplane, s.crossplaneCRDs, s.goTemplating}; slices.Max(paths) != "" {
 		if slices.Contains(paths, "") || s.dialect != "crossplane" {
@@ -137,7 +151,7 @@ func enter(s settings, bin string) ([]contestant, error) {
 			return nil, err
 		}
 		function := &testbed.Function{Name: "function-go-templating", Program: s.goTemplating, Certificates: bin}
-		all = append(all, contestant{id: "crossplane", title: "Crossplane and its function", controller: &crossplane, function: function})
+		all = append(all, contestant{id: "crossplane", title: "Crossplane and its function", controller: &crossplane, function: function, peer: true})
 	}
 	for _, id := range only {
 		if !slices.ContainsFunc(all, func(c contestant) bool { return c.id == id }) {

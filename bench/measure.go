@@ -25,8 +25,20 @@ type result struct {
 
 	createSeconds, createRatio float64
 	editSeconds, editRatio     float64
+	startSeconds               float64
 	peakMiB, cpuSeconds        float64
+
+	// unfinished says how far a peer had come at the time limit.
+	unfinished string
 }
+
+func blankResult() result {
+	n := math.NaN()
+	return result{create: n, edit: n, restart: n, idle: n, childStatus: n, restartUp: n, createSeconds: n, editSeconds: n, startSeconds: n}
+}
+
+// laterPhases may follow start-up and create, in this order.
+var laterPhases = []string{"edit", "restart", "idle", "status"}
 
 // trial is one contestant on a control plane of its own.
 type trial struct {
@@ -49,26 +61,33 @@ func measure(ctx context.Context, s settings, c contestant, progress io.Writer) 
 		return result{}, err
 	}
 	defer cluster.Stop()
-	t := &trial{settings: s, contestant: c}
+	t := &trial{settings: s, contestant: c, result: blankResult()}
 	if t.bed, err = testbed.New(cluster); err != nil {
 		return result{}, err
 	}
-	for _, phase := range []struct {
-		name string
-		run  func(context.Context) error
-	}{
-		{"start-up", t.startPhase}, {"create", t.createPhase}, {"edit", t.editPhase},
-		{"restart", t.restartPhase}, {"idle", t.idlePhase}, {"child's status", t.childStatusPhase},
-	} {
-		if err := errors.Join(phase.run(ctx), t.crashed()); err != nil {
-			return result{}, fmt.Errorf("%s: %w", phase.name, err)
-		}
+	if err := t.runPhases(ctx); err != nil && c.peer && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		t.unfinished = err.Error()
+	} else if err != nil {
+		return result{}, err
 	}
 	t.stopController()
 	if t.sidecar != nil {
 		t.peakMiB += t.stop(t.sidecar)
 	}
 	return t.result, nil
+}
+
+func (t *trial) runPhases(ctx context.Context) error {
+	run := map[string]func(context.Context) error{
+		"start-up": t.startPhase, "create": t.createPhase,
+		"edit": t.editPhase, "restart": t.restartPhase, "idle": t.idlePhase, "status": t.childStatusPhase,
+	}
+	for _, name := range append([]string{"start-up", "create"}, t.phases...) {
+		if err := errors.Join(run[name](ctx), t.crashed()); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 func (t *trial) startPhase(ctx context.Context) error {
@@ -94,43 +113,53 @@ func (t *trial) setUpFloor(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if t.floor, err = newFloor(t.dialect, user); err != nil {
+	if t.floor, err = newFloor(t.workload, user); err != nil {
 		return err
 	}
-	return t.bed.ApplyAll(ctx, []*manifest.Document{{Unstructured: t.floor.CRD, File: "floor.yaml"}})
+	return t.apply(ctx, t.floor.CRD, t.definitions)
 }
 
 func (t *trial) setUpController(ctx context.Context) error {
 	t.user = t.controller.Name
-	err := t.controller.Install(ctx, t.bed)
+	err := errors.Join(t.controller.Install(ctx, t.bed), t.createUnrelated(ctx))
 	switch {
 	case err != nil:
 	case t.function != nil:
 		function := *t.function // Each control plane hears of its address anew.
 		t.sidecar, err = function.Start(ctx, t.bed)
 	case t.dialect == "crossplane":
-		err = t.applyWorkload(ctx, "function.yaml")
+		err = t.applyFile(ctx, "function.yaml", 1)
 	}
 	if err != nil {
 		return err
 	}
-	if err := t.applyWorkload(ctx, "webapp.yaml"); err != nil {
+	if err := t.applyFile(ctx, t.definitionFile(), t.definitions); err != nil {
 		return err
 	}
-	return t.startController(ctx)
+	start := time.Now()
+	if err := t.startController(ctx); err != nil {
+		return err
+	}
+	t.startSeconds = time.Since(start).Seconds()
+	return nil
 }
 
-func (t *trial) applyWorkload(ctx context.Context, name string) error {
-	file := "workloads/" + t.dialect + "/" + name
-	data, err := workloads.ReadFile(file)
+func (t *trial) applyFile(ctx context.Context, name string, copies int) error {
+	data, err := t.read(name)
 	if err != nil {
 		return err
 	}
-	docs, err := manifest.Parse(file, data)
-	if err != nil {
-		return err
-	}
-	return t.bed.ApplyAll(ctx, docs)
+	return t.apply(ctx, data, copies)
+}
+
+func (t *trial) apply(ctx context.Context, data []byte, copies int) error {
+	return inParallel(ctx, copies, func(ctx context.Context, i int) error {
+		docs, err := manifest.Parse("workload", copyFor(i, data))
+		if err != nil {
+			return err
+		}
+		return t.bed.ApplyAll(ctx, docs)
+	})
 }
 
 func (t *trial) createPhase(ctx context.Context) (err error) {
@@ -145,18 +174,19 @@ func (t *trial) editPhase(ctx context.Context) (err error) {
 
 func (t *trial) timedPhase(ctx context.Context, act action, greeting string) (seconds, requests float64, err error) {
 	elapsed, err := t.timeUntilReady(ctx, act)
+	if err == nil {
+		err = t.checkChildren(ctx, greeting)
+	}
 	if err != nil {
-		return 0, 0, err
+		return math.NaN(), math.NaN(), err
 	}
-	if err := t.checkChildren(ctx, greeting); err != nil {
-		return 0, 0, err
-	}
-	made, err := t.settle(ctx)
-	return elapsed.Seconds(), t.perInstance(made), err
+	requests, err = t.settlePerInstance(ctx)
+	return elapsed.Seconds(), requests, err
 }
 
 func (t *trial) restartPhase(ctx context.Context) error {
 	if t.controller == nil {
+		t.restart, t.restartUp = 0, 0
 		return nil
 	}
 	t.stopController()
@@ -164,28 +194,40 @@ func (t *trial) restartPhase(ctx context.Context) error {
 		return err
 	}
 	requests, err := t.settle(ctx)
+	if err != nil {
+		return err
+	}
 	all := len(requests)
 	requests = slices.DeleteFunc(requests, func(r devcluster.Request) bool { return r.Namespace != namespace })
 	t.restart, t.restartUp = t.perInstance(requests), float64(all-len(requests))
-	return err
+	return nil
 }
 
-func (t *trial) idlePhase(ctx context.Context) error {
+func (t *trial) idlePhase(ctx context.Context) (err error) {
 	if err := pause(ctx, 2*t.quiet); err != nil {
 		return err
 	}
-	requests, err := t.settle(ctx)
-	t.idle = t.perInstance(requests)
+	t.idle, err = t.settlePerInstance(ctx)
 	return err
 }
 
-func (t *trial) childStatusPhase(ctx context.Context) error {
-	if err := t.forEachInstance(ctx, t.touchDeploymentStatus); err != nil {
+func (t *trial) childStatusPhase(ctx context.Context) (err error) {
+	if t.children > 0 { // There is no Deployment.
+		return nil
+	}
+	if err := inParallel(ctx, t.instances, t.touchDeploymentStatus); err != nil {
 		return err
 	}
-	requests, err := t.settle(ctx)
-	t.childStatus = t.perInstance(requests)
+	t.childStatus, err = t.settlePerInstance(ctx)
 	return err
+}
+
+func (t *trial) settlePerInstance(ctx context.Context) (float64, error) {
+	requests, err := t.settle(ctx)
+	if err != nil {
+		return math.NaN(), err
+	}
+	return t.perInstance(requests), nil
 }
 
 func (t *trial) perInstance(requests []devcluster.Request) float64 {
@@ -213,7 +255,7 @@ func (t *trial) settle(ctx context.Context) ([]devcluster.Request, error) {
 	}
 }
 
-// startController returns once the controller watches instances.
+// startController returns once the controller watches the instances of every definition.
 func (t *trial) startController(ctx context.Context) error {
 	earlier, err := t.bed.Requests(t.user)
 	if err != nil {
@@ -227,7 +269,13 @@ func (t *trial) startController(ctx context.Context) error {
 		if err != nil || t.crashed() != nil { // measure reports the crash.
 			return err
 		}
-		if !slices.ContainsFunc(all[len(earlier):], func(r devcluster.Request) bool { return r.Verb == "watch" && r.Resource == "webapps" }) {
+		watched := map[string]bool{}
+		for _, r := range all[len(earlier):] {
+			if r.Verb == "watch" && r.Resource == "webapps" {
+				watched[r.Group] = true
+			}
+		}
+		if len(watched) < t.definitions {
 			return fmt.Errorf("the controller does not watch instances; its log:\n%s", t.process.Log())
 		}
 		return nil

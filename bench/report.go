@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -12,8 +13,9 @@ import (
 
 // report prints a column for each contestant, with the median of its results.
 func report(w io.Writer, s settings, contestants []contestant, results [][]result) {
-	fmt.Fprintf(w, "Dialect: %s. Instances: %d. Rounds: %d, shown as the median (and the range). Machine: %s/%s, %d cores.\n\n|",
-		s.dialect, s.instances, s.runs, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	fmt.Fprintf(w, "Dialect: %s. Instances: %d. Definitions: %d. Children of each instance: %d. Unrelated objects: %d. "+
+		"Rounds: %d, shown as the median (and the range). Machine: %s/%s, %d cores.\n\n|",
+		s.dialect, s.instances, s.definitions, cmp.Or(s.children, 3), s.unrelated, s.runs, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	for _, c := range contestants {
 		fmt.Fprintf(w, " | %s", c.title)
 	}
@@ -30,6 +32,7 @@ func report(w io.Writer, s settings, contestants []contestant, results [][]resul
 		{"requests at the first start-up, in all", "", func(r result) float64 { return r.startUp }},
 		{"other requests at a restart, in all", "", func(r result) float64 { return r.restartUp }},
 		{"watches and lease requests, in all", "", func(r result) float64 { return r.background }},
+		{"time until every definition is served", " s", func(r result) float64 { return r.startSeconds }},
 		{"time until all are ready", " s", func(r result) float64 { return r.createSeconds }},
 		{"the same, over the floor's", "×", func(r result) float64 { return r.createRatio }},
 		{"time until an edit has reached all", " s", func(r result) float64 { return r.editSeconds }},
@@ -37,18 +40,28 @@ func report(w io.Writer, s settings, contestants []contestant, results [][]resul
 		{"peak memory of the controller", " MiB", func(r result) float64 { return math.Round(r.peakMiB) }},
 		{"CPU time of the controller", " s", func(r result) float64 { return r.cpuSeconds }},
 	} {
-		fmt.Fprintf(w, "| %s", row.title)
+		var cells []string
 		for _, rounds := range results {
 			var values []float64
 			for _, r := range rounds {
 				values = append(values, row.of(r))
 			}
-			fmt.Fprintf(w, " | %s", summarize(values, row.unit))
+			cells = append(cells, summarize(values, row.unit))
 		}
-		fmt.Fprintln(w, " |")
+		if slices.Max(cells) != "" {
+			fmt.Fprintf(w, "| %s | %s |\n", row.title, strings.Join(cells, " | "))
+		}
+	}
+	for i, rounds := range results {
+		for round, r := range rounds {
+			if r.unfinished != "" {
+				fmt.Fprintf(w, "\n%s was stopped after %s in round %d, at %s\n", contestants[i].title, s.timeout, round+1, r.unfinished)
+			}
+		}
 	}
 }
 
+// summarize is blank if any round lacks the value.
 func summarize(values []float64, unit string) string {
 	slices.Sort(values)
 	n := len(values)

@@ -129,3 +129,12 @@ edit:
       body:
         - {op: replace, path: /status/conditions/0/observedGeneration, value: $GENERATION}
         - {op: replace, path: /status/conditions/1/observedGeneration, value: $GENERATION}
+
+# For fanout.yaml, the children's writes give way to this one and to copies of the ConfigMap's.
+secret:
+  path: /api/v1/namespaces/$NAMESPACE/secrets/$NAME
+  type: application/apply-patch+yaml
+  body:
+    apiVersion: v1
+    kind: Secret
+    metadata: {<<: *metadata, annotations: {crossplane.io/composition-resource-name: secret}}

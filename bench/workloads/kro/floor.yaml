@@ -133,3 +133,12 @@ create:
 edit:
   - [*config]
   - [*status]
+
+# For fanout.yaml, the children's writes give way to this one and to copies of the ConfigMap's.
+secret:
+  path: /api/v1/namespaces/$NAMESPACE/secrets/$NAME
+  type: application/apply-patch+yaml
+  body:
+    apiVersion: v1
+    kind: Secret
+    metadata: {name: $NAME, labels: {<<: *labels, kro.run/node-id: secret}}

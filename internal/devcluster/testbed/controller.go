@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os/exec"
 	"slices"
 
 	"github.com/splice/splice/internal/devcluster"
 	"github.com/splice/splice/internal/devcluster/clustertest"
+	"github.com/splice/splice/internal/install"
 	"github.com/splice/splice/internal/manifest"
 )
 
@@ -66,6 +68,16 @@ func BuildSplice() (Controller, error) {
 		args:    []string{noMetrics, noProbes},
 		cli:     cli,
 	}, errors.Join(cliErr, programErr)
+}
+
+// Splice returns the given splice-controller, or else one built from this module. It cannot be Restricted.
+func Splice(program string) (c Controller, err error) {
+	if program == "" {
+		program, err = clustertest.Build("./cmd/splice-controller")
+	}
+	return Controller{Name: "splice", program: program, args: []string{noMetrics, noProbes}, Install: func(ctx context.Context, b *Bed) error {
+		return install.Install(ctx, b.Client, install.Options{CRDsOnly: true}, io.Discard)
+	}}, err
 }
 
 func installSplice(cli, mode string) func(context.Context, *Bed) error {
