@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -127,8 +126,19 @@ func Agrees(fields, patch map[string]any) bool {
 
 // SameJSON compares values as they would be sent, where 1 and 1.0 are the same.
 func SameJSON(a, b any) bool {
-	if reflect.DeepEqual(a, b) {
-		return true
+	switch a := a.(type) {
+	case map[string]any:
+		if b, ok := b.(map[string]any); ok {
+			return (a == nil) == (b == nil) && maps.EqualFunc(a, b, SameJSON)
+		}
+	case []any:
+		if b, ok := b.([]any); ok {
+			return (a == nil) == (b == nil) && slices.EqualFunc(a, b, SameJSON)
+		}
+	case nil, string, bool, int64:
+		if a == b {
+			return true
+		}
 	}
 	first, firstErr := json.Marshal(a)
 	second, secondErr := json.Marshal(b)

@@ -238,6 +238,9 @@ func (s *stream) Replace(list []any, version string) error {
 				w.remove(name, tell)
 			}
 		}
+		for i := range *tell {
+			(*tell)[i].change.Listed = w.state != nil
+		}
 		w.setState(nil, tell)
 	})
 	return nil

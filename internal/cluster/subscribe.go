@@ -18,6 +18,8 @@ type Topic struct {
 type Change struct {
 	Item *Item
 	Gone bool
+	// Listed says that the watch was not ready, and a Change without an Item follows.
+	Listed bool
 }
 
 // A Listener must not block.

@@ -42,6 +42,7 @@ type kind struct {
 
 	mu        sync.Mutex
 	instances map[types.NamespacedName]*instance
+	backlog   backlog
 	// orphaning are the instances that were deleted with --cascade=orphan.
 	orphaning map[types.UID]bool
 	// tallies are the brake's, by definition.
@@ -65,6 +66,8 @@ type instance struct {
 	altered int
 	// conflicts counts the passes in a row that ended in one.
 	conflicts int
+	// unchecked says that the last Plan changed a status which it reads.
+	unchecked bool
 	// settledOn is the last revision under which the instance had nothing left to prune.
 	settledOn revision
 	fights    map[compose.Ref]*fight
@@ -73,6 +76,8 @@ type instance struct {
 	// its end, since most are echoes of its own writes.
 	busy  bool
 	heard []cluster.Change
+	// unserved says that the last reconcile left an edit without an answer.
+	unserved bool
 	// since is when the outcome's revision or readiness last changed.
 	outcome outcome
 	since   time.Time
@@ -131,9 +136,14 @@ func (k *kind) enqueueAll() { k.queue.Add(everyInstance) }
 func (k *kind) wake(name types.NamespacedName, change cluster.Change) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if state := k.instances[name]; state != nil && state.busy {
+	switch state := k.instances[name]; {
+	case change.Listed:
+		// That the watch is ready is heard next.
+	case state != nil && state.busy:
 		state.heard = append(state.heard, change)
-	} else {
+	case state != nil && !state.unserved && change.Item == nil:
+		k.postpone(name)
+	default:
 		k.queue.Add(name)
 	}
 }
@@ -143,20 +153,17 @@ func (k *kind) reconcile(ctx context.Context, name types.NamespacedName) error {
 	if k.watch.Err() != nil {
 		return cluster.ErrSyncing
 	}
-	if name == steering {
+	switch name {
+	case steering:
 		return k.steer(ctx)
-	}
-	if name == everyInstance {
-		for _, item := range k.watch.All() {
-			k.queue.Add(item.NamespacedName)
-		}
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		for remembered := range k.instances {
-			k.queue.Add(remembered)
-		}
+	case everyInstance:
+		k.enqueueEach()
+		return nil
+	case nextBatch:
+		k.enqueueBatch()
 		return nil
 	}
+	k.attend(name)
 	item := k.watch.Get(name)
 	state := k.begin(name, item)
 	if (item == nil || item.Deleting) && k.unsettled.Load() {
@@ -213,8 +220,11 @@ func (k *kind) end(name types.NamespacedName, p *pass) {
 	}
 	if slices.ContainsFunc(p.state.heard, news) {
 		k.queue.Add(name)
+	} else if p.recheck {
+		k.postpone(name)
 	}
 	p.state.busy, p.state.heard = false, nil
+	p.state.unserved = p.instance == nil || unserved(p.instance)
 	p.state.toldHeld = compose.FindCondition(p.notices, compose.PrunesHeld).Type != ""
 }
 

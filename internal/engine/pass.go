@@ -42,6 +42,8 @@ type pass struct {
 	syncing bool
 	// plan is the last one.
 	plan *compose.Plan
+	// recheck asks for another pass, after those that have edits to serve.
+	recheck bool
 	// pruning says that a prune waits for the brake. notices are the engine's own conditions.
 	pruning bool
 	notices []compose.Condition
@@ -108,10 +110,12 @@ func (p *pass) reconcile(ctx context.Context) (err error) {
 	}
 	statusChanged := p.instance.GetResourceVersion() != before
 	p.tell(ctx, plan.Events, statusChanged)
-	if plan.ReadsStatus && statusChanged && p.retry == nil {
+	unchecked := plan.ReadsStatus && statusChanged && p.retry == nil
+	if p.recheck = unchecked && !p.state.unchecked; unchecked && !p.recheck {
 		// The queue's delay grows, so a status that never settles is not written in a tight loop.
 		p.retry = fmt.Errorf("%w: the Plan has not seen its own status", errAgain)
 	}
+	p.state.unchecked = unchecked
 	if p.OnPlan != nil {
 		p.OnPlan(p.instance, plan)
 	}
@@ -190,11 +194,7 @@ func (p *pass) noteWrite(response *unstructured.Unstructured) {
 // leave keeps an instance without a definition as it is. It speaks only of an edit that nothing will serve.
 func (p *pass) leave(ctx context.Context) error {
 	p.state.interests.Close()
-	conditions, _ := compose.StatusOf(p.instance)["conditions"].([]any)
-	if slices.ContainsFunc(conditions, func(condition any) bool {
-		fields, _ := condition.(map[string]any)
-		return fields["observedGeneration"] == p.instance.GetGeneration()
-	}) {
+	if !unserved(p.instance) {
 		return nil
 	}
 	return p.notify(ctx, compose.Notice{Topic: compose.Undefined, Message: p.service.Undefined}, errors.New(p.service.Undefined))

@@ -65,8 +65,11 @@ type outcome struct {
 // steering is a key that stands for the decisions which concern all instances.
 var steering = types.NamespacedName{Namespace: "/"}
 
-// steerSoon lets one decision cover the outcomes of many reconciles.
-func (k *kind) steerSoon() { k.queue.AddAfter(steering, 100*time.Millisecond) }
+// steerSoon lets one decision cover the outcomes of many reconciles. It looks at
+// every instance, so the more there are the longer it waits, or the cost would be their square.
+func (k *kind) steerSoon() {
+	k.queue.AddAfter(steering, max(100*time.Millisecond, time.Duration(k.watch.Len())*300*time.Microsecond))
+}
 
 func (k *kind) noteOutcome(state *instance, next outcome) {
 	k.mu.Lock()
