@@ -35,6 +35,8 @@ type lane struct {
 	inFlight atomic.Int64
 	// aggregated says that Widgets are served by a broken aggregated API.
 	aggregated atomic.Bool
+	// restarting says that the lane is restarting the API server, and its controller has yet to lose a watch.
+	restarting atomic.Bool
 
 	mu     sync.Mutex
 	traps  []*trap

@@ -67,7 +67,7 @@ func TestFaults(t *testing.T) {
 		for seed := *firstSeed; len(jobs) < *schedules; seed++ {
 			jobs = append(jobs, job{dialects[seed%uint64(len(dialects))], fmt.Sprint("seed=", seed), func(l *lane) { l.play(seed) }})
 		}
-		t.Logf("%d schedules ran, with %d restarts of the API server", s.run(t, jobs), s.restarts.Load())
+		t.Logf("%d schedules ran", s.run(t, jobs))
 		for _, f := range faults {
 			t.Logf("%6d %s", s.fired[f], f)
 			// A replay need not meet them all.
@@ -95,9 +95,7 @@ type suite struct {
 	webhook  *httptest.Server
 	lanes    []*lane
 	// serving is held by users' requests, and against them by a restart.
-	serving    sync.RWMutex
-	restarting atomic.Bool
-	restarts   atomic.Int64
+	serving sync.RWMutex
 
 	counting sync.Mutex
 	fired    map[fault]int

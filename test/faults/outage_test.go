@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -120,10 +121,14 @@ func (l *lane) terminateNamespace(meanwhile func()) {
 func (l *lane) removeCRD(plural string, meanwhile func()) {
 	key := "CustomResourceDefinition/" + l.crd(plural)
 	old := l.world()[key]
-	removed := l.remove(old)
+	if old == nil {
+		return
+	} else if !l.remove(old) {
+		l.t.Fatalf("cannot delete %s", key)
+	}
 	meanwhile()
 	l.await(func(w world) error {
-		if removed && w[key] != nil && w[key].GetUID() == old.GetUID() {
+		if w[key] != nil && w[key].GetUID() == old.GetUID() {
 			return fmt.Errorf("%w; %w", stuck(w[key]), l.noneDeleting(w))
 		}
 		return nil
@@ -140,10 +145,14 @@ func (l *lane) noneDeleting(w world) error {
 }
 
 func (l *lane) recreateChildCRD(meanwhile func()) {
-	had := len(l.world().ofKind("Widget")) > 0
-	if l.removeCRD("widgets", func() {}); had {
-		l.fire(childCRDGone, "")
-	}
+	l.removeCRD("widgets", func() {})
+	l.await(func(w world) error {
+		if said := w["App/a"].Object["status"]; !strings.Contains(fmt.Sprint(said), "there is no kind Widget") {
+			return fmt.Errorf("unanswered: the kind Widget has gone, and the status is %v", said)
+		}
+		return nil
+	})
+	l.fire(childCRDGone, "")
 	meanwhile()
 	// An instance can be deleted while one of its children's kinds does not exist.
 	l.remove(l.world()["App/b"])
@@ -153,12 +162,10 @@ func (l *lane) recreateChildCRD(meanwhile func()) {
 
 // recreateOwnCRD leaves it to the controller to make the CRD again.
 func (l *lane) recreateOwnCRD(v variant, meanwhile func()) {
-	had := len(l.world().ofKind("App")) > 0
-	if l.removeCRD("apps", meanwhile); had {
-		l.fire(ownCRDGone, "")
-	}
+	l.removeCRD("apps", meanwhile)
 	l.define(v)
 	l.create("a")
+	l.fire(ownCRDGone, "")
 }
 
 // restartServer concerns every lane. Their users wait for it, and their controllers do not.
@@ -171,7 +178,6 @@ func (l *lane) restartServer() {
 	l.restarting.Store(true)
 	defer l.restarting.Store(false)
 	must(l.t, l.cluster.RestartAPIServer(l.t.Context()))
-	l.restarts.Add(1)
 }
 
 // loseLease runs two real processes with leader election, and cuts the leader off from its Lease alone.

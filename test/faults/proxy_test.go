@@ -262,7 +262,7 @@ func (p *proxy) stream(w http.ResponseWriter, r request, events io.Reader) {
 	for lines, out := bufio.NewReader(events), http.NewResponseController(w); out.Flush() == nil; {
 		event, err := lines.ReadBytes('\n')
 		if err != nil {
-			if p.restarting.Load() && p.alive.Err() == nil && r.Resource == "customresourcedefinitions" {
+			if p.alive.Err() == nil && r.Resource == "customresourcedefinitions" && p.restarting.Swap(false) {
 				p.fire(serverRestart, "")
 			}
 			panic(http.ErrAbortHandler)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -98,14 +97,5 @@ func (l *lane) loseDiscoveredKind() {
 	l.start()
 	l.changeValue(1)
 	l.await(l.settled())
-	l.removeCRD("widgets", func() {})
-	l.await(func(w world) error {
-		if said := fmt.Sprint(w["App/a"].Object["status"]); !strings.Contains(said, "there is no kind Widget") {
-			return fmt.Errorf("the kind is not known to have gone: %s", said)
-		}
-		return nil
-	})
-	l.remove(l.world()["App/a"])
-	l.await(l.noneDeleting)
-	l.furnish()
+	l.recreateChildCRD(func() { l.remove(l.world()["App/a"]) })
 }

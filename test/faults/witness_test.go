@@ -111,6 +111,10 @@ func (w *witness) add(lane string, event *clientv3.Event) (err error) {
 		if next.object, err = decodeStored(event.Kv.Value); err != nil {
 			return fmt.Errorf("decoding %s: %w", event.Kv.Key, err)
 		}
+		if next.object.GetKind() == "CustomResourceDefinition" {
+			// It is stored in a version that is not served.
+			next.object.SetAPIVersion("apiextensions.k8s.io/v1")
+		}
 		next.object.SetManagedFields(nil)
 		next.object.SetResourceVersion(strconv.FormatInt(next.revision, 10))
 		next.object.Object[keyField] = string(event.Kv.Key)
