@@ -7,7 +7,7 @@ PUSH_TO = $(if $(filter 1,$(PUSH)),$(or $(IMAGE),$(error PUSH=1 needs IMAGE=regi
 LINT_VERSION := 2.12.2
 LINT := .cache/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 
-.PHONY: build test lint generate image image-helm image-elasticsearch image-ansible bench
+.PHONY: build test fuzz lint generate image image-helm image-elasticsearch image-ansible bench
 
 # Every command, into bin/.
 build:
@@ -17,6 +17,19 @@ build:
 # Most tests wait on a server, so more of them run at once than there may be cores.
 test:
 	go test -vet=off -ldflags=-s -p 3 -parallel 4 -timeout 25m ./...
+
+# Every fuzzer, for FUZZTIME each. Only our packages are instrumented, where go test -fuzz would compile all the libraries again.
+FUZZTIME ?= 20s
+FUZZDIRS ?= $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Fuzz' apply internal test)))
+fuzz:
+	set -e; for dir in $(FUZZDIRS); do \
+		go test -c -vet=off -ldflags=-s -gcflags='$(shell go list -m)/...=-dwarf=false -d=libfuzzer' -o .cache/fuzz.test ./$$dir; \
+		for name in $$(cd $$dir && $(CURDIR)/.cache/fuzz.test -test.list '^Fuzz'); do \
+			echo "$$dir $$name"; \
+			(cd $$dir && $(CURDIR)/.cache/fuzz.test -test.run '^$$' -test.fuzz "^$$name\$$" -test.fuzztime $(FUZZTIME) \
+				-test.fuzzminimizetime 20x -test.fuzzcachedir $(CURDIR)/.cache/fuzz/$$dir); \
+		done; \
+	done
 
 lint: $(LINT)
 	$(LINT) run

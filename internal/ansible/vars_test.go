@@ -79,3 +79,24 @@ func FuzzUnsafeYAML(f *testing.F) {
 		}
 	})
 }
+
+func FuzzSnakeCase(f *testing.F) {
+	f.Add("myHTTPURLs2a3-IP")
+	f.Fuzz(func(t *testing.T, name string) {
+		if got := snakeCase(name); strings.ContainsAny(got, "ABCDEFGHIJKLMNOPQRSTUVWXYZ -") {
+			t.Errorf("%q gives %q", name, got)
+		}
+	})
+}
+
+func FuzzRequestBody(f *testing.F) {
+	f.Add([]byte(`{"kind": "Secret", "n": 1e400}`))
+	f.Add([]byte("{kind: &a ConfigMap, b: *a}"))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		if content, err := decodeBody(body, "application/apply-patch+yaml"); err == nil {
+			if _, err := json.Marshal(content); err != nil {
+				t.Errorf("it cannot be sent on: %v", err)
+			}
+		}
+	})
+}

@@ -146,3 +146,15 @@ func FuzzWithoutSecrets(f *testing.F) {
 		}
 	})
 }
+
+func FuzzDecode(f *testing.F) {
+	f.Add("kind: List\napiVersion: v1\nitems:\n- {apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: null}, data: {a: null}}\n---\n{apiVersion: a/v1, kind: A, spec: [null]}")
+	f.Fuzz(func(t *testing.T, text string) {
+		objects, _ := decode(text)
+		for _, o := range objects {
+			if o.DeepCopy().GetKind() == "" || o.GetAPIVersion() == "" {
+				t.Errorf("accepted %v", o)
+			}
+		}
+	})
+}

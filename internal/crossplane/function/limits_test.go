@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/splice/splice/internal/crossplane/function"
+	"github.com/splice/splice/internal/manifest"
 )
 
 // These templates would hang or crash the real function, so they are not sent to it.
@@ -148,5 +150,32 @@ func FuzzTemplate(f *testing.F) {
 	f.Fuzz(func(t *testing.T, template string) {
 		// run fails the test on a panic, a changed request, or an error with no fatal result.
 		_, _ = run(t, function.GoTemplating, map[string]any{"source": "Inline", "inline": map[string]any{"template": template}}, req)
+	})
+}
+
+// FuzzInput covers the other built-in functions: patches, transforms, selectors and rules.
+func FuzzInput(f *testing.F) {
+	cases := slices.Concat(readyCases(), patchCases(), sequencerCases(), selectorCases())
+	for i, c := range cases {
+		f.Add(uint16(i), c.input)
+	}
+	f.Fuzz(func(t *testing.T, i uint16, text string) {
+		var input map[string]any
+		if c := cases[int(i)%len(cases)]; manifest.Unmarshal([]byte(text), &input) == nil {
+			_, _ = run(t, c.function, input, request(t, c.request))
+		}
+	})
+}
+
+// FuzzOutput prints text as it is, for the reader of a template's output.
+func FuzzOutput(f *testing.F) {
+	const named = `"metadata": {"annotations": {"gotemplating.fn.crossplane.io/composition-resource-name": "a"}}`
+	f.Add(`{"kind": "K", ` + named + "}\n---\nkind: K\na: &a [1.5, 2024-01-01, !!binary /w==]\n1: *a\n" + named)
+	for _, kind := range []string{"Context, data: {a: b}", "ClaimConditions, conditions: [{type: A, status: 'True'}]", "CompositeConnectionDetails, data: {a: Yg==}", "ExtraResources, requirements: {a: {kind: K, matchName: b}}"} {
+		f.Add("{apiVersion: meta.gotemplating.fn.crossplane.io/v1alpha1, kind: " + kind + "}")
+	}
+	req := request(f, richRequest)
+	f.Fuzz(func(t *testing.T, output string) {
+		_, _ = run(t, function.GoTemplating, map[string]any{"source": "Inline", "inline": map[string]any{"template": fmt.Sprintf("{{ %q }}", output)}}, req)
 	})
 }

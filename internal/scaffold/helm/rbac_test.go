@@ -6,7 +6,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"helm.sh/helm/v4/pkg/chart/common"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 func TestRules(t *testing.T) {
@@ -54,4 +58,22 @@ kind: Service
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
+}
+
+// FuzzScan reads a template's text, and the same as a chart's output. It runs no template.
+func FuzzScan(f *testing.F) {
+	f.Add("apiVersion: rbac.authorization.k8s.io/v1\nkind: Role\nrules: [{apiGroups: [a], resources: [b], verbs: [get]}]\n---\n# {{ lookup \"v1\" \"Node\" }}\n{apiVersion: v1, kind: List, items: [{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, roleRef: {name: a}}]}")
+	f.Fuzz(func(t *testing.T, text string) {
+		n := &needs{verbs: map[schema.GroupKind][]string{}, plurals: map[schema.GroupKind]string{}, roles: map[rbacv1.RoleRef]bool{}}
+		if n.scan(&chart.Chart{Metadata: &chart.Metadata{Name: "a"}, Templates: []*common.File{{Name: "templates/a.yaml", Data: []byte(text)}}}) != nil {
+			return
+		}
+		n.note(decode(text))
+		for kind, verbs := range n.verbs {
+			if len(verbs) == 0 {
+				t.Errorf("%s gets a rule with no verb", kind)
+			}
+		}
+		n.rules()
+	})
 }
