@@ -30,7 +30,7 @@ var layers = [][]string{
 	{"internal/rollout"},
 	{"internal/compose"},
 	{"internal/kinds"},
-	{"internal/manifest", "internal/oci", "internal/jsonschema", "deploy/chart"},
+	{"internal/manifest", "internal/oci", "internal/draw", "internal/jsonschema", "deploy/chart"},
 	{"apply"},
 }
 

@@ -83,7 +83,7 @@ func decodeSchema(value any) (s apiextensionsv1.JSONSchemaProps, ok bool) {
 	}
 	if len(rest) > 0 && ok {
 		whole := new(s) // so that s itself stays off the heap
-		ok = convert(rest, whole) == nil
+		ok = manifest.Convert(rest, whole) == nil
 		return *whole, ok
 	}
 	return s, ok

@@ -16,13 +16,13 @@ import (
 // Decode returns a document as a Go type. Its error points at the value that does not fit.
 func Decode[T any](doc *manifest.Document) (*T, error) {
 	out := new(T)
-	err := convert(doc.Object, out)
+	err := manifest.Convert(doc.Object, out)
 	if err == nil {
 		return out, nil
 	}
 	problem := manifest.Problem{Message: err.Error()}
 	problem.Path = culprit(doc.Object, func(v any) bool {
-		again := convert(v, new(T))
+		again := manifest.Convert(v, new(T))
 		return again != nil && again.Error() == problem.Message
 	})
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -44,14 +44,6 @@ func DecodeLoosely[T any](doc *manifest.Document) (*T, error) {
 		return nil, err
 	}
 	return out, nil
-}
-
-func convert(value, into any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, into)
 }
 
 // culprit narrows a value down to the part of it that fails. Decoders name no

@@ -10,6 +10,7 @@ import (
 
 	"github.com/blang/semver/v4"
 
+	"github.com/splice/splice/internal/draw"
 	"github.com/splice/splice/internal/manifest"
 )
 
@@ -96,7 +97,7 @@ func (g Graph) WriteText(w io.Writer) error {
 // WriteMermaid writes a flowchart whose arrows point the way of an upgrade.
 func (g Graph) WriteMermaid(w io.Writer) error {
 	// Names appear only as labels, so that none can be read as Mermaid's own words.
-	label := strings.NewReplacer("#", "#35;", `"`, "#quot;", "<", "#lt;", ">", "#gt;", "&", "#amp;", "`", "#96;", "%", "#37;", "\n", " ").Replace
+	label := draw.MermaidLabel
 	var out strings.Builder
 	out.WriteString("graph LR\n")
 	for i, ch := range g {

@@ -100,11 +100,6 @@ func next(targets []target, installed string, version semver.Version) string {
 	return ""
 }
 
-// Next returns the bundle of a channel that OLM upgrades an installed one to, or "".
-func (c *Catalog) Next(ch *Channel, installed string, version semver.Version) string {
-	return next(ch.targets(), installed, version)
-}
-
 // bundlesOf returns a package's bundles by name.
 func (c *Catalog) bundlesOf(pkg string) map[string]*Bundle {
 	bundles := map[string]*Bundle{}

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
@@ -75,7 +74,7 @@ func LoadFS(fsys fs.FS, name string) (*Catalog, error) {
 		}
 		shown := filepath.Join(name, file)
 		found := c.parse(budget, shown, data)
-		if found.Err() != nil && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(path.Ext(file))) {
+		if found.Err() != nil && !manifest.HasExtension(file) {
 			found = manifest.Diagnostics{{File: shown, Message: "this is not a catalog file", Hint: "move it, or list it in " + ignoreFile}}
 		}
 		c.warnings = append(c.warnings, found...)
@@ -127,13 +126,13 @@ func decode[T any, P interface {
 		return problems
 	}
 	b := P(new(T))
-	data, err := encode(doc.Object)
+	data, err := manifest.JSON(doc.Object)
 	if err == nil {
 		// Unlike encoding/json, it does not take "Name" for "name".
 		err = kjson.Unmarshal(data, b)
 	}
 	if err == nil {
-		data, err = encode(b)
+		data, err = manifest.JSON(b)
 	}
 	if err != nil {
 		return append(problems, manifest.Problem{Message: err.Error()})

@@ -13,6 +13,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/splice/splice/internal/bundle"
+	"github.com/splice/splice/internal/manifest"
 )
 
 // Render makes a bundle's blob, which points at image or, with "", carries the
@@ -50,9 +51,9 @@ type propertyList struct {
 func (l *propertyList) add(propertyType string, value any) {
 	// Through a map, so that the keys are sorted as they are in a blob that was read.
 	var generic any
-	data, err := encode(value)
+	data, err := manifest.JSON(value)
 	if err = cmp.Or(err, kjson.Unmarshal(data, &generic)); err == nil {
-		data, err = encode(generic)
+		data, err = manifest.JSON(generic)
 	}
 	l.err = errors.Join(l.err, err)
 	if !slices.ContainsFunc(l.list, func(p Property) bool { return p.Type == propertyType && slices.Equal(p.Value, data) }) {
@@ -126,7 +127,7 @@ func propertiesOf(b *bundle.Bundle, inline bool) ([]Property, error) {
 		return l.list, l.err
 	}
 	for _, object := range b.Objects {
-		data, err := encode(object.Object)
+		data, err := manifest.JSON(object.Object)
 		if err != nil {
 			return nil, err
 		}

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"bytes"
-	"encoding/json"
 	"io"
 	"maps"
 	"reflect"
@@ -14,18 +13,9 @@ import (
 	"github.com/splice/splice/internal/manifest"
 )
 
-// encode is json.Marshal, but leaves the < and > of version ranges readable.
-func encode(value any) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSpace(out.Bytes()), err
-}
-
 // fields returns a blob as it is to be written, and whether that differs from what was read.
 func fields(b blob) (object map[string]any, changed bool, _ error) {
-	data, err := encode(b)
+	data, err := manifest.JSON(b)
 	from := b.source()
 	if err != nil {
 		return nil, false, err
@@ -69,9 +59,6 @@ func keepUnknown(changed, known, read map[string]any) {
 	}
 }
 
-// Blobs returns each blob as compact JSON, in a stable order.
-func (c *Catalog) Blobs() ([][]byte, error) { return marshal(c.blobs(), encode) }
-
 // WriteJSON writes a stream of JSON objects, in a stable order.
 func (c *Catalog) WriteJSON(w io.Writer) error { return c.write(w, jsonDocument) }
 
@@ -101,13 +88,9 @@ func marshal(blobs []blob, format func(any) ([]byte, error)) ([][]byte, error) {
 }
 
 func jsonDocument(object any) ([]byte, error) {
-	data, err := encode(object)
-	if err != nil {
-		return nil, err
-	}
 	var out bytes.Buffer
-	err = json.Indent(&out, data, "", "    ")
-	return append(out.Bytes(), '\n'), err
+	err := manifest.WriteJSON(&out, object, "    ")
+	return out.Bytes(), err
 }
 
 func yamlDocument(object any) ([]byte, error) {

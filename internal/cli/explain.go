@@ -1,20 +1,18 @@
 package cli
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/explain"
 	"github.com/splice/splice/internal/live"
+	"github.com/splice/splice/internal/manifest"
 )
 
 func newExplainCommand() *cobra.Command {
@@ -41,17 +39,19 @@ resources and workloads, down to Pods. It only reads.`,
 			if err != nil {
 				return err
 			}
-			ref, err := findRef(connection, kind, name)
+			mapper, mapperErr := connection.ToRESTMapper()
+			namespace, _, err := connection.ToRawKubeConfigLoader().Namespace()
+			if err := cmp.Or(mapperErr, err); err != nil {
+				return err
+			}
+			ref, err := live.FindRef(mapper, kind, namespace, name)
 			if err != nil {
 				return err
 			}
-			return watchPicture(cmd, c, func(snapshot *live.Snapshot, out io.Writer) (done bool, err error) {
+			return live.Watch(cmd.Context(), c, cmd.OutOrStdout(), func(snapshot *live.Snapshot, out io.Writer) (done bool, err error) {
 				explanation, err := explain.Explain(cmd.Context(), snapshot, ref)
 				if err == nil && format == "json" {
-					encoder := json.NewEncoder(out)
-					encoder.SetIndent("", "  ")
-					encoder.SetEscapeHTML(false)
-					err = encoder.Encode(explanation)
+					err = manifest.WriteJSON(out, explanation, "  ")
 				} else if err == nil {
 					_, err = io.WriteString(out, explanation.Text())
 				}
@@ -63,28 +63,4 @@ resources and workloads, down to Pods. It only reads.`,
 	cmd.Flags().BoolVarP(&follow, "watch", "w", false, "show it again whenever it changes")
 	connection.AddFlags(cmd.Flags())
 	return cmd
-}
-
-// findRef takes a kind in any of kubectl's spellings.
-func findRef(connection *genericclioptions.ConfigFlags, kind, name string) (ref compose.Ref, err error) {
-	mapper, err := connection.ToRESTMapper()
-	if err != nil {
-		return ref, err
-	}
-	versioned, resource := schema.ParseResourceArg(strings.ToLower(kind))
-	ref.GroupVersionKind, err = mapper.KindFor(resource.WithVersion(""))
-	if meta.IsNoMatchError(err) && versioned != nil {
-		ref.GroupVersionKind, err = mapper.KindFor(*versioned)
-	}
-	if meta.IsNoMatchError(err) {
-		return ref, fmt.Errorf("the cluster has no kind %q; if a definition should give it, see that one's status", kind)
-	} else if err != nil {
-		return ref, err
-	}
-	ref.Name = name
-	if mapping, err := mapper.RESTMapping(ref.GroupKind(), ref.Version); err != nil || mapping.Scope != meta.RESTScopeNamespace {
-		return ref, err
-	}
-	ref.Namespace, _, err = connection.ToRawKubeConfigLoader().Namespace()
-	return ref, err
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func newOLMCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "olm", Short: "Install, check or remove the Operator Lifecycle Manager", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := commandGroup("olm", "Install, check or remove the Operator Lifecycle Manager")
 	report := func(operation func(*olm.Cluster, context.Context, olm.Release) ([]olm.Component, error)) releaseAction {
 		return func(ctx context.Context, cluster *olm.Cluster, release olm.Release) error {
 			components, err := operation(cluster, ctx, release)

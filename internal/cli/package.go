@@ -1,21 +1,18 @@
 package cli
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/splice/splice/internal/draw"
 	"github.com/splice/splice/internal/manifest"
-	"github.com/splice/splice/internal/oci"
 	"github.com/splice/splice/internal/packages"
 	"github.com/splice/splice/internal/render"
 )
@@ -48,8 +45,7 @@ func newPackageCommand() *cobra.Command {
 }
 
 func newPackageBuildCommand(registry *packages.Registry) *cobra.Command {
-	var root, examples, file, image, tarball string
-	var ignore []string
+	var b packages.Build
 	cmd := &cobra.Command{
 		Use:   "build [FOLDER]",
 		Short: "Check a folder of manifests and pack it into a file",
@@ -61,44 +57,22 @@ Function. The last two also need the image of their program.`,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
-				root = args[0]
+				b.Root = args[0]
 			}
-			if inside, err := filepath.Rel(root, examples); err == nil && !strings.HasPrefix(inside, "..") {
-				examples = inside
-			}
-			p, err := packages.ReadFolder(root, append(ignore, examples))
-			if err != nil {
-				return reportDiagnostics(cmd, err)
-			}
-			var runtime v1.Image
-			if tarball != "" {
-				runtime, err = oci.Load(tarball)
-			} else if image != "" {
-				runtime, err = registry.Pull(cmd.Context(), image)
-			} else if p.Kind != packages.Configuration {
-				fmt.Fprintf(cmd.ErrOrStderr(), "warning: this %s has no program to run: pass --embed-runtime-image or --embed-runtime-image-tarball\n", p.Kind)
-			}
-			if err != nil {
-				return err
-			}
-			built, err := p.Image(runtime)
-			if err != nil {
-				return err
-			}
-			file = cmp.Or(file, filepath.Join(root, filepath.Base(p.Name)+".xpkg"))
-			if err = oci.Save(file, "", built); err == nil {
+			file, err := registry.Build(cmd.Context(), b, cmd.ErrOrStderr())
+			if err == nil {
 				fmt.Fprintln(cmd.OutOrStdout(), file)
 			}
-			return err
+			return reportDiagnostics(cmd, err)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&root, "package-root", "f", ".", "the same as FOLDER")
-	flags.StringVarP(&file, "package-file", "o", "", "the `file` to write; by default NAME.xpkg in the folder")
-	flags.StringVarP(&examples, "examples-root", "e", "examples", "a `folder` of examples, which are left out")
-	flags.StringSliceVar(&ignore, "ignore", nil, "`patterns` of files and folders to leave out, relative to the folder")
-	flags.StringVar(&image, "embed-runtime-image", "", "the program's `image`, in a registry")
-	flags.StringVar(&tarball, "embed-runtime-image-tarball", "", "the program's image, in a `file` as from docker save")
+	flags.StringVarP(&b.Root, "package-root", "f", ".", "the same as FOLDER")
+	flags.StringVarP(&b.File, "package-file", "o", "", "the `file` to write; by default NAME.xpkg in the folder")
+	flags.StringVarP(&b.Examples, "examples-root", "e", "examples", "a `folder` of examples, which are left out")
+	flags.StringSliceVar(&b.Ignore, "ignore", nil, "`patterns` of files and folders to leave out, relative to the folder")
+	flags.StringVar(&b.RuntimeImage, "embed-runtime-image", "", "the program's `image`, in a registry")
+	flags.StringVar(&b.RuntimeTarball, "embed-runtime-image-tarball", "", "the program's image, in a `file` as from docker save")
 	cmd.MarkFlagsMutuallyExclusive("embed-runtime-image", "embed-runtime-image-tarball")
 	return cmd
 }
@@ -114,7 +88,7 @@ func newPackagePushCommand(registry *packages.Registry) *cobra.Command {
 			if len(files) == 0 {
 				if files, _ = filepath.Glob("*.xpkg"); len(files) != 1 {
 					here, _ := os.Getwd()
-					return fmt.Errorf("%s has %s: name the one to push with -f", here, count(len(files), ".xpkg file"))
+					return fmt.Errorf("%s has %s: name the one to push with -f", here, draw.Count(len(files), ".xpkg file"))
 				}
 			}
 			digest, err := registry.Publish(cmd.Context(), args[0], files)
@@ -155,10 +129,8 @@ func newPackageInspectCommand(registry *packages.Registry) *cobra.Command {
 			out := cmd.OutOrStdout()
 			if format == "yaml" {
 				return render.WriteYAML(out, objects)
-			} else if encoder := json.NewEncoder(out); format == "json" {
-				encoder.SetIndent("", "  ")
-				encoder.SetEscapeHTML(false)
-				return encoder.Encode(summary)
+			} else if format == "json" {
+				return manifest.WriteJSON(out, summary, "  ")
 			}
 			line := func(label, value string) {
 				if value != "" {

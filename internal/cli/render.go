@@ -2,78 +2,49 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/splice/splice/internal/crossplane"
+	"github.com/splice/splice/internal/draw"
 	"github.com/splice/splice/internal/manifest"
-	"github.com/splice/splice/internal/packages"
 	"github.com/splice/splice/internal/render"
 )
 
-// offline are the flags and steps that render and validate share.
+// offline are the flags that the commands which need no cluster share.
 type offline struct {
-	observed, required, xrds    []string
-	contextFiles, contextValues []string
-	namespace                   string
-	pipelines                   render.Pipelines
-	packages                    []string
-	registry                    packages.Registry
+	render.Inputs
+	xrds []string
 }
 
 func (o *offline) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&o.observed, "observed", nil, "a file or folder with the children's live state; may be repeated")
-	cmd.Flags().StringArrayVarP(&o.required, "required-resources", "e", nil, "a file or folder of objects to read and not render, credentials among them; may be repeated")
-	cmd.Flags().StringArrayVar(&o.contextFiles, "context-files", nil, "KEY=PATH of a JSON or YAML value that pipelines start with; may be repeated")
-	cmd.Flags().StringArrayVar(&o.contextValues, "context-values", nil, "KEY=VALUE that pipelines start with; may be repeated")
+	cmd.Flags().StringArrayVar(&o.Observed, "observed", nil, "a file or folder with the children's live state; may be repeated")
+	cmd.Flags().StringArrayVarP(&o.Required, "required-resources", "e", nil, "a file or folder of objects to read and not render, credentials among them; may be repeated")
+	cmd.Flags().StringArrayVar(&o.ContextFiles, "context-files", nil, "KEY=PATH of a JSON or YAML value that pipelines start with; may be repeated")
+	cmd.Flags().StringArrayVar(&o.ContextValues, "context-values", nil, "KEY=VALUE that pipelines start with; may be repeated")
 	cmd.Flags().StringArrayVar(&o.xrds, "xrd", nil, "one more PATH")
-	cmd.Flags().StringArrayVar(&o.packages, "package", nil, "a Crossplane package to take schemas from: an image, a file or a folder; may be repeated")
-	addPackageRegistryFlags(cmd.Flags(), &o.registry)
+	cmd.Flags().StringArrayVar(&o.Packages, "package", nil, "a Crossplane package to take schemas from: an image, a file or a folder; may be repeated")
+	addPackageRegistryFlags(cmd.Flags(), &o.Registry)
 	cmd.Flags().SetNormalizeFunc(crossplaneSpellings)
 	_ = cmd.Flags().MarkHidden("xrd")
-	cmd.Flags().StringVarP(&o.namespace, "namespace", "n", "default", "the namespace of objects that name none")
+	cmd.Flags().StringVarP(&o.Namespace, "namespace", "n", "default", "the namespace of objects that name none")
 }
 
 // run renders the files and prints every diagnostic.
 func (o *offline) run(cmd *cobra.Command, paths []string) (*render.Workspace, []*render.Instance, error) {
-	err := checkNamespace(o.namespace)
-	if err != nil {
+	if err := checkNamespace(o.Namespace); err != nil {
 		return nil, nil, err
 	}
-	if o.pipelines.Context, err = readContext(o.contextFiles, o.contextValues); err != nil {
-		return nil, nil, err
-	}
-	documents, diagnostics := manifest.Read(append(paths, o.xrds...), cmd.InOrStdin())
-	required, requiredDiagnostics := manifest.Read(o.required, cmd.InOrStdin())
-	observed, more := manifest.Read(o.observed, cmd.InOrStdin())
-	supplied, unresolved, err := o.registry.Supply(cmd.Context(), o.packages, documents)
-	if err != nil {
-		return nil, nil, reportDiagnostics(cmd, err)
-	}
-	workspace := o.pipelines.Open(append(documents, supplied...))
-	instances := workspace.Render(cmd.Context(), render.Options{Observed: observed, Required: required, Namespace: o.namespace})
-	// With no definition to read them, the objects are there to be checked against the packages.
-	checking := len(o.packages) > 0 && len(workspace.Definitions) == 0
-	for i := range workspace.Diagnostics {
-		workspace.Diagnostics[i].Warning = workspace.Diagnostics[i].Warning && !checking
-	}
-	diagnostics = slices.Concat(diagnostics, requiredDiagnostics, more, unresolved, workspace.Sorted())
-	switch {
-	case printDiagnostics(cmd, diagnostics) != nil:
-		return nil, nil, errReported
-	case len(documents) == 0:
-		return nil, nil, errors.New("the files hold no objects")
-	case len(workspace.Definitions) == 0 && !checking:
-		return nil, nil, errors.New("the files hold no definition: give it along with its instances")
-	}
-	return workspace, instances, nil
+	o.Paths, o.Stdin = append(paths, o.xrds...), cmd.InOrStdin()
+	workspace, instances, diagnostics, err := o.Render(cmd.Context())
+	return workspace, instances, cmp.Or(printDiagnostics(cmd, diagnostics), reportDiagnostics(cmd, err))
 }
 
 // printDiagnostics returns errReported unless they are only warnings.
@@ -117,8 +88,8 @@ flags of "crossplane render" work, but -o is --observed there and --output here.
 				defer cancel()
 				cmd.SetContext(ctx)
 			}
-			o.pipelines.Client = crossplane.NewClient(o.pipelines.FunctionOptions)
-			defer o.pipelines.Client.Close()
+			o.Pipelines.Client = crossplane.NewClient(o.Pipelines.FunctionOptions)
+			defer o.Pipelines.Client.Close()
 			workspace, instances, err := o.run(cmd, paths)
 			switch {
 			case err != nil:
@@ -140,7 +111,7 @@ flags of "crossplane render" work, but -o is --observed there and --output here.
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "fail after this long; by default only each step has a limit")
 	cmd.Flags().BoolP("include-full-xr", "x", true, "always so")
 	_ = cmd.Flags().MarkHidden("include-full-xr")
-	addFunctionFlags(cmd.Flags(), &o.pipelines.FunctionOptions)
+	addFunctionFlags(cmd.Flags(), &o.Pipelines.FunctionOptions)
 	return cmd
 }
 
@@ -156,20 +127,13 @@ It takes the same files as render. Warnings do not make it fail.`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			workspace, _, err := o.run(cmd, paths)
 			if err == nil && len(workspace.Definitions) == 0 {
-				fmt.Fprintln(cmd.OutOrStdout(), "valid:", count(len(workspace.Others), "object"))
+				fmt.Fprintln(cmd.OutOrStdout(), "valid:", draw.Count(len(workspace.Others), "object"))
 			} else if err == nil {
-				fmt.Fprintf(cmd.OutOrStdout(), "valid: %s, %s\n", count(len(workspace.Definitions), "definition"), count(len(workspace.Instances), "instance"))
+				fmt.Fprintf(cmd.OutOrStdout(), "valid: %s, %s\n", draw.Count(len(workspace.Definitions), "definition"), draw.Count(len(workspace.Instances), "instance"))
 			}
 			return err
 		},
 	}
 	o.addFlags(cmd)
 	return cmd
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -51,7 +51,7 @@ func withOLM(cmd *cobra.Command, namespace *string, action olmAction) *cobra.Com
 }
 
 func newRunCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "run", Short: "Install or upgrade an operator through OLM", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := commandGroup("run", "Install or upgrade an operator through OLM")
 	cmd.AddCommand(
 		newRunBundleCommand((*olm.Cluster).Run, &cobra.Command{
 			Use:   "bundle IMAGE|FOLDER",

@@ -4,10 +4,13 @@
 package compose
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -83,4 +86,22 @@ type Query struct {
 	Name      string
 	// Selector is a label selector in its text form. Empty selects everything.
 	Selector string
+}
+
+// Select answers the Query from objects by identity, as Observed.Find must. An object with no namespace is in any.
+func (q Query) Select(objects map[Ref]*unstructured.Unstructured) (found []*unstructured.Unstructured, _ error) {
+	selector, err := labels.Parse(q.Selector)
+	if err != nil {
+		return nil, err
+	}
+	for ref, obj := range objects {
+		inNamespace := q.Namespace == "" || ref.Namespace == "" || ref.Namespace == q.Namespace
+		if ref.GroupKind() == q.GroupKind() && inNamespace && cmp.Or(q.Name, ref.Name) == ref.Name && selector.Matches(labels.Set(obj.GetLabels())) {
+			found = append(found, obj)
+		}
+	}
+	slices.SortFunc(found, func(a, b *unstructured.Unstructured) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return found, nil
 }

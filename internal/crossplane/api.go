@@ -9,7 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/splice/splice/internal/manifest"
 )
 
 // Group holds definitions and Compositions.
@@ -69,17 +70,8 @@ func (r reference) kind() schema.GroupVersionKind {
 	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
 }
 
-// decode reads a part of an object into a typed value.
-func decode(value, into any) error {
-	data, err := json.Marshal(value)
-	if err == nil {
-		err = json.Unmarshal(data, into)
-	}
-	return err
-}
-
 func decodeSpec(obj *unstructured.Unstructured, into any) error {
-	if err := decode(obj.Object["spec"], into); err != nil {
+	if err := manifest.Convert(obj.Object["spec"], into); err != nil {
 		return fmt.Errorf("reading the spec of %s %s: %w", obj.GetKind(), obj.GetName(), err)
 	}
 	return nil

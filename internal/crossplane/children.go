@@ -17,6 +17,7 @@ import (
 
 	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/crossplane/function"
+	"github.com/splice/splice/internal/manifest"
 )
 
 // find returns the named object or nil, whoever owns it.
@@ -185,7 +186,7 @@ func (e *evaluation) dress(name string, obj *unstructured.Unstructured) error {
 		return errors.New("it needs an apiVersion and a kind")
 	}
 	var given metav1.ObjectMeta
-	if err := decode(obj.Object["metadata"], &given); err != nil {
+	if err := manifest.Convert(obj.Object["metadata"], &given); err != nil {
 		return fmt.Errorf("its metadata is not valid (quote a name, label or annotation that looks like a number): %w", err)
 	}
 	if obj.Object["metadata"] == nil {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/splice/splice/internal/compose"
+	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/rollout"
 )
 
@@ -46,7 +47,7 @@ func readSettings(instance *unstructured.Unstructured, legacy bool) (s settings,
 	if !legacy {
 		fields = object(fields, "crossplane")
 	}
-	if err := decode(fields, &s); err != nil {
+	if err := manifest.Convert(fields, &s); err != nil {
 		return s, fmt.Errorf("cannot read the spec: %w", err)
 	}
 	if !legacy {

@@ -82,7 +82,7 @@ func NewRevision(composition *unstructured.Unstructured, number int64) (*unstruc
 	hash := hex.EncodeToString(sum.Sum(nil))[:validation.LabelValueMaxLength]
 
 	fields := map[string]any{"revision": number}
-	if err := decode(spec, &fields); err != nil {
+	if err := manifest.Convert(spec, &fields); err != nil {
 		return nil, err
 	}
 	revision := &unstructured.Unstructured{Object: map[string]any{"spec": fields}}

@@ -103,14 +103,14 @@ func (d *Definition) CRDs() (composite, claim *apiextensionsv1.CustomResourceDef
 		complain(spec.Key("claimNames"), "", "a claim needs another kind and plural than its composite")
 	}
 	var conversion *apiextensionsv1.CustomResourceConversion
-	if err := decode(d.spec.Conversion, &conversion); err != nil {
+	if err := manifest.Convert(d.spec.Conversion, &conversion); err != nil {
 		complain(spec.Key("conversion"), "", "%v", err)
 	}
 	versions := make([]apiextensionsv1.CustomResourceDefinitionVersion, len(d.versions))
 	referenceable := 0
 	for i, given := range d.versions {
 		fields, _ := given.(map[string]any)
-		if err := decode(fields, &versions[i]); err != nil {
+		if err := manifest.Convert(fields, &versions[i]); err != nil {
 			complain(spec.Key("versions").Index(i), "", "this is not a valid version: %v", err)
 		} else if versions[i].Schema == nil || versions[i].Schema.OpenAPIV3Schema == nil {
 			complain(spec.Key("versions").Index(i), "add schema.openAPIV3Schema", "a version needs a schema")

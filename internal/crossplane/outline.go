@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/splice/splice/internal/compose"
+	"github.com/splice/splice/internal/manifest"
 )
 
 // Outline returns what a Composition's text shows of the objects that it makes and reads.
@@ -90,7 +91,7 @@ func (o *outliner) input(input map[string]any) {
 			Environments []any `json:"environmentConfigs"`
 		} `json:"spec"`
 	}
-	_ = decode(input, &known) // Another function's input may use these names in its own way.
+	_ = manifest.Convert(input, &known) // Another function's input may use these names in its own way.
 	for _, template := range append(known.Inline.Templates, known.Inline.Template) {
 		o.template(template)
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/splice/splice/internal/compose"
+	"github.com/splice/splice/internal/manifest"
 )
 
 // maxRequirements bounds the watches that one step can open.
@@ -129,7 +130,7 @@ func (e *evaluation) schemaOf(gvk schema.GroupVersionKind) (*fnv1.Schema, error)
 	for _, version := range crd.Spec.Versions {
 		if version.Name == gvk.Version && version.Schema != nil {
 			found.OpenapiV3 = &structpb.Struct{}
-			return found, decode(version.Schema.OpenAPIV3Schema, found.OpenapiV3)
+			return found, manifest.Convert(version.Schema.OpenAPIV3Schema, found.OpenapiV3)
 		}
 	}
 	return found, nil

@@ -89,8 +89,7 @@ func (s *session) load(ctx context.Context) (*files, error) {
 // managedKind returns a CRD's kind if it is one of Crossplane's managed resources.
 func managedKind(crd *unstructured.Unstructured) []schema.GroupVersionKind {
 	categories, _, _ := unstructured.NestedStringSlice(crd.Object, "spec", "names", "categories")
-	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
-	kind, _, _ := unstructured.NestedString(crd.Object, "spec", "names", "kind")
+	group, kind := manifest.Text(crd, "spec", "group"), manifest.Text(crd, "spec", "names", "kind")
 	if !slices.Contains(categories, "managed") && !strings.HasSuffix(group, ".upbound.io") || strings.HasSuffix(kind, "ProviderConfig") {
 		return nil
 	}
@@ -185,7 +184,7 @@ func fingerprint(paths []string) string {
 			if hidden && found != nil && found.IsDir() {
 				return fs.SkipDir
 			}
-			read := path == root || slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(path))
+			read := path == root || manifest.HasExtension(path)
 			if info, err := os.Stat(path); err == nil && read && !hidden && !info.IsDir() {
 				fmt.Fprintln(&stamps, path, info.Size(), info.ModTime())
 			}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"text/tabwriter"
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,6 +16,7 @@ import (
 	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/crossplane"
 	"github.com/splice/splice/internal/devcluster"
+	"github.com/splice/splice/internal/draw"
 )
 
 // plans holds the last Plan that the engine carried out for each instance.
@@ -71,16 +71,7 @@ func (v *view) add(branch, name, state, note string) {
 	v.rows = append(v.rows, branch+name+"\t"+state+"\t"+strings.ReplaceAll(note, "\n", "\n\t\t"))
 }
 
-func (v *view) String() string {
-	var table, text strings.Builder
-	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
-	_, _ = io.WriteString(columns, strings.Join(v.rows, "\n")+"\n")
-	_ = columns.Flush() // A strings.Builder takes every write.
-	for line := range strings.Lines(table.String()) {
-		text.WriteString(strings.TrimRight(line, " \n") + "\n")
-	}
-	return text.String()
-}
+func (v *view) String() string { return draw.Columns(strings.Join(v.rows, "\n") + "\n") }
 
 func (s *session) view(ctx context.Context) *view {
 	v := &view{}
@@ -153,10 +144,7 @@ func planState(plan *compose.Plan) (state, note string) {
 
 func (s *session) addChildren(ctx context.Context, v *view, plan *compose.Plan, indent string) {
 	for i, child := range plan.Children {
-		branch, below := "├─ ", "│  "
-		if i == len(plan.Children)-1 {
-			branch, below = "└─ ", "   "
-		}
+		branch, below := draw.Branch(indent, i, len(plan.Children))
 		name, state, note := child.ID, waiting, cmp.Or(child.Reason, "is not ready")
 		var nested carriedOut
 		if child.Object != nil {
@@ -181,9 +169,9 @@ func (s *session) addChildren(ctx context.Context, v *view, plan *compose.Plan, 
 		if trouble := s.troubleInAWS(ctx, child.Object); trouble != "" && state != failed {
 			state, note = waiting, trouble
 		}
-		v.add(indent+branch, name, state, note)
+		v.add(branch, name, state, note)
 		if nested.Plan != nil {
-			s.addChildren(ctx, v, nested.Plan, indent+below)
+			s.addChildren(ctx, v, nested.Plan, below)
 		}
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/splice/splice/internal/manifest"
 )
 
 // SimulateOptions says what Simulate stands in for, besides nodes, storage and load balancers.
@@ -88,8 +90,8 @@ func (s *simulator) markOnceDefined(ctx context.Context, kinds []schema.GroupVer
 			return nil
 		}
 		for _, kind := range kinds {
-			resource := kind.GroupVersion().WithResource(text(crd, "spec", "names", "plural"))
-			if text(crd, "spec", "group") == kind.Group && text(crd, "spec", "names", "kind") == kind.Kind && !started[resource] {
+			resource := kind.GroupVersion().WithResource(manifest.Text(crd, "spec", "names", "plural"))
+			if manifest.Text(crd, "spec", "group") == kind.Group && manifest.Text(crd, "spec", "names", "kind") == kind.Kind && !started[resource] {
 				started[resource] = true
 				s.mark(ctx, resource, managedStatus)
 			}

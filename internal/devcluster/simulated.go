@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/splice/splice/internal/manifest"
 )
 
 // Simulated says whether obj's readiness, in a cluster where Simulate runs, is
@@ -97,7 +99,7 @@ func claimStatus(claim *unstructured.Unstructured) fields {
 func loadBalancerStatus(obj *unstructured.Unstructured) fields {
 	address := fields{"ip": simulatedIP, "hostname": simulatedHost}
 	if obj.GetKind() == "Service" {
-		if text(obj, "spec", "type") != "LoadBalancer" {
+		if manifest.Text(obj, "spec", "type") != "LoadBalancer" {
 			return nil
 		}
 		address["ipMode"] = "VIP"
@@ -186,11 +188,6 @@ func conditions(obj *unstructured.Unstructured) []fields { return items(obj, "st
 func value(obj *unstructured.Unstructured, path ...string) any {
 	v, _, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
 	return v
-}
-
-func text(obj *unstructured.Unstructured, path ...string) string {
-	s, _ := value(obj, path...).(string)
-	return s
 }
 
 func items(obj *unstructured.Unstructured, path ...string) (found []fields) {

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/splice/splice/internal/compose"
+	"github.com/splice/splice/internal/draw"
 )
 
 // A Graph is one definition's.
@@ -65,8 +65,7 @@ func describe(node compose.Node) string {
 func Text(graphs []Graph) string {
 	var out strings.Builder
 	for n, g := range graphs {
-		var table strings.Builder
-		columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+		var rows strings.Builder
 		depths := g.depths()
 		for depth := range len(depths) {
 			step := fmt.Sprint(depth + 1)
@@ -78,25 +77,21 @@ func Text(graphs []Graph) string {
 				if len(node.Needs) > 0 {
 					after = "← " + strings.Join(node.Needs, ", ")
 				}
-				fmt.Fprintf(columns, "  %s\t%s\t%s\t%s\n", step, node.ID, describe(node), after)
+				fmt.Fprintf(&rows, "  %s\t%s\t%s\t%s\n", step, node.ID, describe(node), after)
 				step = ""
 			}
 		}
 		if len(g.Nodes) == 0 {
-			fmt.Fprintln(columns, "  nothing that its text shows")
+			fmt.Fprintln(&rows, "  nothing that its text shows")
 		}
-		_ = columns.Flush() // A strings.Builder takes every write.
-		out.WriteString(strings.Repeat("\n", min(n, 1)) + g.Title + "\n")
-		for line := range strings.Lines(table.String()) {
-			out.WriteString(strings.TrimRight(line, " \n") + "\n")
-		}
+		out.WriteString(strings.Repeat("\n", min(n, 1)) + g.Title + "\n" + draw.Columns(rows.String()))
 	}
 	return out.String()
 }
 
 // Mermaid returns a flowchart. Its ids are made up, so that no name can be taken for syntax.
 func Mermaid(graphs []Graph) string {
-	quote := strings.NewReplacer(`"`, "#quot;", "#", "#35;", "<", "#lt;", ">", "#gt;", "&", "#amp;", "`", "#96;", "%", "#37;", "\n", " ").Replace
+	quote := draw.MermaidLabel
 	var out strings.Builder
 	out.WriteString("flowchart LR\n")
 	for n, g := range graphs {

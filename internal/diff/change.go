@@ -1,13 +1,10 @@
 package diff
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -148,7 +145,7 @@ func fields(at manifest.Path, old, next any) (all []Field) {
 		}
 	}
 	// A list whose named items have only moved is shown whole.
-	if text := (Field{at, asJSON(old), asJSON(next)}); len(all) == 0 && !oldIsObject && !nextIsObject && text.Old != text.New || len(all) == 0 && oldIsObject != nextIsObject && len(at) >= 3 {
+	if text := (Field{at, manifest.Spell(old), manifest.Spell(next)}); len(all) == 0 && !oldIsObject && !nextIsObject && text.Old != text.New || len(all) == 0 && oldIsObject != nextIsObject && len(at) >= 3 {
 		return []Field{text}
 	}
 	return all
@@ -171,15 +168,4 @@ func itemKey(lists ...[]any) string {
 		}
 	}
 	return ""
-}
-
-func asJSON(value any) string {
-	if value == nil {
-		return ""
-	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // It came from JSON.
-	return strings.TrimSpace(text.String())
 }

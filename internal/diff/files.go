@@ -104,8 +104,8 @@ func lastApplied(obj *unstructured.Unstructured) *unstructured.Unstructured {
 func (d *differ) dryRunClientSide(last, intent, before *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	// With no annotation at all, the patch would remove those of others too.
 	recorded := intent.DeepCopy()
-	_ = unstructured.SetNestedField(recorded.Object, asJSON(last.Object), "metadata", "annotations", corev1.LastAppliedConfigAnnotation) // The server refuses other shapes.
-	original, modified, current := []byte(asJSON(last.Object)), []byte(asJSON(recorded.Object)), []byte(asJSON(before.Object))
+	_ = unstructured.SetNestedField(recorded.Object, manifest.Spell(last.Object), "metadata", "annotations", corev1.LastAppliedConfigAnnotation) // The server refuses other shapes.
+	original, modified, current := []byte(manifest.Spell(last.Object)), []byte(manifest.Spell(recorded.Object)), []byte(manifest.Spell(before.Object))
 	patchType := types.MergePatchType
 	patch, err := jsonmergepatch.CreateThreeWayJSONMergePatch(original, modified, current)
 	if typed, unknown := scheme.Scheme.New(intent.GroupVersionKind()); unknown == nil {

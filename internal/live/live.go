@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -15,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/splice/splice/internal/compose"
@@ -190,25 +191,22 @@ func (s *Snapshot) Definitions() (objects []*unstructured.Unstructured, err erro
 	return objects, err
 }
 
-// AwaitChange returns once an answer that was given has changed, or ctx has ended.
-func (s *Snapshot) AwaitChange(ctx context.Context) {
-	ctx, changed := context.WithCancel(ctx)
-	defer changed()
-	for q, read := range s.lists {
-		list, err := read()
-		if err != nil {
-			continue
-		}
-		options := q.options()
-		options.Raw.ResourceVersion = list.GetResourceVersion()
-		if events, err := s.Client.Watch(ctx, q.emptyList(), options); err == nil {
-			go func() {
-				defer events.Stop()
-				if event := <-events.ResultChan(); event.Type != watch.Bookmark {
-					changed()
-				}
-			}()
-		}
+// FindRef takes a kind in any of kubectl's spellings.
+func FindRef(mapper meta.RESTMapper, kind, namespace, name string) (ref compose.Ref, err error) {
+	versioned, resource := schema.ParseResourceArg(strings.ToLower(kind))
+	ref.GroupVersionKind, err = mapper.KindFor(resource.WithVersion(""))
+	if meta.IsNoMatchError(err) && versioned != nil {
+		ref.GroupVersionKind, err = mapper.KindFor(*versioned)
 	}
-	<-ctx.Done()
+	if meta.IsNoMatchError(err) {
+		return ref, fmt.Errorf("the cluster has no kind %q; if a definition should give it, see that one's status", kind)
+	} else if err != nil {
+		return ref, err
+	}
+	ref.Name = name
+	if mapping, err := mapper.RESTMapping(ref.GroupKind(), ref.Version); err != nil || mapping.Scope != meta.RESTScopeNamespace {
+		return ref, err
+	}
+	ref.Namespace = namespace
+	return ref, nil
 }

@@ -3,9 +3,12 @@ package live
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
+	"text/tabwriter"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,6 +20,7 @@ import (
 	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/crossplane"
 	"github.com/splice/splice/internal/dialects"
+	"github.com/splice/splice/internal/draw"
 	"github.com/splice/splice/internal/kro"
 	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/rollout"
@@ -137,4 +141,60 @@ func (r *Rollout) Tallies() (tallies []Tally, held []string, err error) {
 		}
 	}
 	return tallies, held, err
+}
+
+// ErrStopped says that a rollout is halted, or that its deletions are held.
+var ErrStopped = errors.New("the rollout has stopped")
+
+// Report writes how far the rollout has come, and says whether one who follows it has seen all.
+func (r *Rollout) Report(out io.Writer, follow bool) (done bool, _ error) {
+	// Just after an apply, the newest revision tells of the edit before.
+	unissued, refusal := r.Unissued()
+	if unissued && refusal == "" {
+		fmt.Fprintf(out, "The last edit of %s has no revision yet.\n", r.Definition.GetName())
+		if follow {
+			return false, nil
+		}
+	}
+	newest := r.Revisions[0]
+	if err := r.write(out); err != nil {
+		return true, err
+	} else if refusal != "" {
+		return true, fmt.Errorf("the last edit of %s was refused: %s", r.Definition.GetName(), compose.Printable(refusal))
+	} else if newest.Phase == rollout.Halted || newest.Prunes == rollout.Held {
+		return true, ErrStopped
+	}
+	return !follow || newest.Standing() != rollout.Staged, nil
+}
+
+func (r *Rollout) write(out io.Writer) error {
+	tallies, held, err := r.Tallies()
+	if err != nil {
+		return err
+	}
+	newest, name := r.Revisions[0], r.Definition.GetName()
+	switch newest.Standing() {
+	case rollout.Stable:
+		fmt.Fprintf(out, "%s is rolled out.\n", newest.Name)
+	case rollout.Withdrawn:
+		fmt.Fprintf(out, "%s is undone.\n", newest.Name)
+	default:
+		fmt.Fprintf(out, "%s is %s at wave %d, with %d of %d instances.\n", newest.Name, cmp.Or(newest.Phase, rollout.Progressing), newest.Wave, newest.Goal, newest.Total)
+	}
+	if newest.Phase == rollout.Halted {
+		fmt.Fprintf(out, "%s\nMend the definition, or run: splice rollout undo %s\n", compose.Printable(newest.Message), name)
+	}
+	if newest.Prunes == rollout.Held {
+		const shown = 5
+		fmt.Fprintf(out, "It would delete children of %s. To go ahead, run: splice rollout confirm %s\n", draw.Count(len(held), "instance"), name)
+		for _, line := range held[:min(len(held), shown)] {
+			fmt.Fprintln(out, " ", compose.Printable(line))
+		}
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nREVISION\tNAME\tINSTANCES\tREADY\tPINNED")
+	for i, revision := range r.Revisions {
+		fmt.Fprintf(table, "%d\t%s\t%d\t%d\t%d\n", revision.Number, revision.Name, tallies[i].Instances, tallies[i].Ready, tallies[i].Pinned)
+	}
+	return table.Flush()
 }

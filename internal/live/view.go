@@ -7,7 +7,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/crossplane"
@@ -81,10 +80,6 @@ func (v *View) Child(ref compose.Ref) (*unstructured.Unstructured, error) {
 
 // Find implements compose.Observed.
 func (v *View) Find(q compose.Query) ([]*unstructured.Unstructured, error) {
-	selector, err := labels.Parse(q.Selector)
-	if err != nil {
-		return nil, err
-	}
 	stored, err := v.Snapshot.Find(q)
 	if err != nil && !Unknown(err) {
 		v.Unread = cmp.Or(v.Unread, err)
@@ -95,14 +90,7 @@ func (v *View) Find(q compose.Query) ([]*unstructured.Unstructured, error) {
 		all[compose.RefOf(obj).Identity()] = obj
 	}
 	maps.Copy(all, v.Given)
-	var found []*unstructured.Unstructured
-	for _, ref := range Sorted(all) {
-		inNamespace := q.Namespace == "" || ref.Namespace == "" || ref.Namespace == q.Namespace
-		if ref.GroupKind() == q.GroupKind() && inNamespace && cmp.Or(q.Name, ref.Name) == ref.Name && selector.Matches(labels.Set(all[ref].GetLabels())) {
-			found = append(found, all[ref])
-		}
-	}
-	return found, nil
+	return q.Select(all)
 }
 
 // ConventionsOf tells an instance's dialect by its finalizer. It returns nil for any other object.

@@ -42,6 +42,11 @@ func Read(paths []string, stdin io.Reader) ([]*Document, Diagnostics) {
 	return l.docs, l.diagnostics
 }
 
+// HasExtension says whether a file is named as YAML or JSON, and so is read from a folder.
+func HasExtension(path string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
+}
+
 type loader struct {
 	budget      Budget
 	seen        map[string]bool
@@ -52,7 +57,7 @@ type loader struct {
 
 // visit reads a file or a folder, which the user either named or left to be found.
 func (l *loader) visit(path string, named bool) {
-	wanted := named || slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path)))
+	wanted := named || HasExtension(path)
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:

@@ -10,11 +10,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 )
 
-// Password is a keychain that gives one login to every registry.
-func Password(username, password string) authn.Keychain {
-	return logins{"": {Username: username, Password: password}}
-}
-
 // DockerConfig is a keychain of the contents of pull secrets (.dockerconfigjson or
 // .dockercfg). For one address, the first wins. With none, it is anonymous.
 func DockerConfig(files ...[]byte) (authn.Keychain, error) {
@@ -62,5 +57,5 @@ func covers(address, repository string) bool {
 	pattern, prefix, _ := strings.Cut(address, "/")
 	host, rest, _ := strings.Cut(repository, "/")
 	matched, _ := path.Match(strings.ReplaceAll(pattern, ".", "/"), strings.ReplaceAll(host, ".", "/"))
-	return address == "" || (matched || pattern == host) && (prefix == "" || strings.HasPrefix(rest+"/", prefix+"/"))
+	return (matched || pattern == host) && (prefix == "" || strings.HasPrefix(rest+"/", prefix+"/"))
 }

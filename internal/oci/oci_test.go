@@ -124,7 +124,7 @@ func TestRoundTrip(t *testing.T) {
 	if _, err := options.Digest(ctx, ref+"0"); !errors.Is(err, oci.ErrNotFound) {
 		t.Errorf("a missing tag: %v", err)
 	}
-	options.Keychain = oci.Password("me", "wrong")
+	options.Keychain = must(oci.DockerConfig([]byte(`{"auths": {"` + strings.Split(ref, "/")[0] + `": {"username": "me", "password": "wrong"}}}`)))
 	if _, err := options.Pull(ctx, ref); !errors.Is(err, oci.ErrDenied) {
 		t.Errorf("a wrong password: %v", err)
 	}

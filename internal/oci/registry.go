@@ -26,7 +26,7 @@ var (
 // Options say how to reach registries. The zero value uses the user's Docker or
 // Podman login and HTTPS, or plain HTTP on loopback and private addresses.
 type Options struct {
-	// Keychain takes the place of the user's login. See Password and DockerConfig.
+	// Keychain takes the place of the user's login. See DockerConfig.
 	Keychain      authn.Keychain
 	PlainHTTP     bool
 	SkipTLSVerify bool

@@ -15,6 +15,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/splice/splice/internal/manifest"
 )
 
 // CleanupOptions say what goes besides the operator and its catalog.
@@ -257,7 +259,7 @@ func (r *removal) planV1(ctx context.Context) (found bool, _ error) {
 		return false, err
 	}
 	if extension != nil {
-		if namespace := text(extension, "spec", "namespace"); namespace != r.Namespace {
+		if namespace := manifest.Text(extension, "spec", "namespace"); namespace != r.Namespace {
 			r.keep(extension, "it is for namespace %s", namespace)
 			return false, nil
 		}

@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/splice/splice/internal/manifest"
 )
 
 const (
@@ -41,11 +43,6 @@ func listOf(kind schema.GroupVersionKind) *unstructured.UnstructuredList {
 	return list
 }
 
-func text(obj *unstructured.Unstructured, path ...string) string {
-	value, _, _ := unstructured.NestedString(obj.Object, path...)
-	return value
-}
-
 func extensionLabels(pkg, namespace string) client.MatchingLabels {
 	labels := packageLabels(pkg)
 	labels[namespaceLabel] = namespace
@@ -59,7 +56,7 @@ func (c *Cluster) extension(ctx context.Context, pkg string) (*unstructured.Unst
 		return nil, err
 	}
 	for i := range list.Items {
-		if text(&list.Items[i], "spec", "source", "catalog", "packageName") == pkg {
+		if manifest.Text(&list.Items[i], "spec", "source", "catalog", "packageName") == pkg {
 			return &list.Items[i], nil
 		}
 	}
@@ -116,7 +113,7 @@ func (in *installation) extend(ctx context.Context, live *unstructured.Unstructu
 		"packageName": pkg, "version": csv.Spec.Version.String(),
 		"selector": map[string]any{"matchLabels": map[string]any{v1Group + "/metadata.name": source.GetName()}},
 	}}}
-	if needsInstaller || (live != nil && text(live, "spec", "serviceAccount", "name") != "") {
+	if needsInstaller || (live != nil && manifest.Text(live, "spec", "serviceAccount", "name") != "") {
 		spec["serviceAccount"] = map[string]any{"name": installerName(pkg)}
 	}
 	extension.Object["spec"] = spec
@@ -127,7 +124,7 @@ func (in *installation) extend(ctx context.Context, live *unstructured.Unstructu
 	}
 	if err := in.applyAndAwait(ctx, source, "Serving", func(live *unstructured.Unstructured) bool {
 		_, digest, _ := strings.Cut(image, "@")
-		return strings.HasSuffix(text(live, "status", "resolvedSource", "image", "ref"), digest)
+		return strings.HasSuffix(manifest.Text(live, "status", "resolvedSource", "image", "ref"), digest)
 	}); err != nil {
 		return err
 	}
@@ -144,7 +141,7 @@ func (in *installation) extend(ctx context.Context, live *unstructured.Unstructu
 }
 
 func installedBundle(extension *unstructured.Unstructured) string {
-	return text(extension, "status", "install", "bundle", "name")
+	return manifest.Text(extension, "status", "install", "bundle", "name")
 }
 
 // assessExtension returns the name of the version that the bundle replaces.
@@ -153,17 +150,17 @@ func (in *installation) assessExtension(live *unstructured.Unstructured) (string
 		return "", nil
 	}
 	installed := installedBundle(live)
-	switch namespace := text(live, "spec", "namespace"); {
+	switch namespace := manifest.Text(live, "spec", "namespace"); {
 	case namespace != in.Namespace || !madeFor(in.bundle.Package, live):
 		return "", fmt.Errorf("%s is %w in namespace %s, by %s", in.bundle.Package, ErrInstalled, namespace, in.describe(live))
 	case installed == "":
 		return "", nil
-	case installed == in.bundle.CSV.Name && text(live, "spec", "source", "catalog", "version") == in.bundle.CSV.Spec.Version.String():
+	case installed == in.bundle.CSV.Name && manifest.Text(live, "spec", "source", "catalog", "version") == in.bundle.CSV.Spec.Version.String():
 		return live.GetAnnotations()[replacesAnnotation], in.rebuilt(live.GetAnnotations()[contentAnnotation])
 	case installed == in.bundle.CSV.Name: // back from an upgrade that failed
 		return "", nil
 	}
-	version, err := semver.Parse(text(live, "status", "install", "bundle", "version"))
+	version, err := semver.Parse(manifest.Text(live, "status", "install", "bundle", "version"))
 	return installed, in.mayReplace(installed, err == nil && version.GT(in.bundle.CSV.Spec.Version.Version))
 }
 

@@ -175,7 +175,7 @@ func holds(packageKind string) []string {
 }
 
 func (p *Package) lint(document *manifest.Document) manifest.Problems {
-	kind, group := document.GroupVersionKind().GroupKind(), text(document.Unstructured, "spec", "group")
+	kind, group := document.GroupVersionKind().GroupKind(), manifest.Text(document.Unstructured, "spec", "group")
 	switch allowed := holds(p.Kind); {
 	case !slices.Contains(allowed, kind.String()):
 		for i := range allowed {
@@ -190,7 +190,7 @@ func (p *Package) lint(document *manifest.Document) manifest.Problems {
 	case !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") ||
 		slices.Contains([]string{Group, crossplane.Group, "protection.crossplane.io", "kro.run", "internal.kro.run"}, group):
 		return problem("spec.group", "use a domain of your own", "a package may not define kinds in the group %q", group)
-	case document.GetName() != text(document.Unstructured, "spec", "names", "plural")+"."+group:
+	case document.GetName() != manifest.Text(document.Unstructured, "spec", "names", "plural")+"."+group:
 		return problem("metadata.name", "", "a definition's name is its plural and its group")
 	case kind == crossplane.DefinitionKind.GroupKind():
 		definition, err := crossplane.ReadDefinition(document.Unstructured)
@@ -201,11 +201,6 @@ func (p *Package) lint(document *manifest.Document) manifest.Problems {
 		return problems
 	}
 	return nil
-}
-
-func text(obj *unstructured.Unstructured, path ...string) string {
-	s, _, _ := unstructured.NestedString(obj.Object, path...)
-	return s
 }
 
 // SafeStart says whether a provider with these capabilities can run while some of its CRDs are missing.

@@ -2,6 +2,7 @@ package packages
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -95,6 +96,44 @@ func load(file string) (*Package, v1.Image, error) {
 	}
 	p, err := Parse(file, stream)
 	return p, image, err
+}
+
+// A Build says what to pack.
+type Build struct {
+	// Root is the source's folder. Examples is a folder in it, and Ignore are patterns, to leave out.
+	Root, Examples string
+	Ignore         []string
+	// One of these may name the image of the package's program.
+	RuntimeImage, RuntimeTarball string
+	// File is the one to write: by default NAME.xpkg in Root.
+	File string
+}
+
+// Build checks a package's source, and returns the file that it has packed it into.
+func (r Registry) Build(ctx context.Context, b Build, warnings io.Writer) (file string, _ error) {
+	if inside, err := filepath.Rel(b.Root, b.Examples); err == nil && !strings.HasPrefix(inside, "..") {
+		b.Examples = inside
+	}
+	p, err := ReadFolder(b.Root, append(b.Ignore, b.Examples))
+	if err != nil {
+		return "", err
+	}
+	var image v1.Image
+	if b.RuntimeTarball != "" {
+		image, err = oci.Load(b.RuntimeTarball)
+	} else if b.RuntimeImage != "" {
+		image, err = r.Pull(ctx, b.RuntimeImage)
+	} else if p.Kind != Configuration {
+		fmt.Fprintf(warnings, "warning: this %s has no program to run: pass --embed-runtime-image or --embed-runtime-image-tarball\n", p.Kind)
+	}
+	if err == nil {
+		image, err = p.Image(image)
+	}
+	if err != nil {
+		return "", err
+	}
+	file = cmp.Or(b.File, filepath.Join(b.Root, filepath.Base(p.Name)+".xpkg"))
+	return file, oci.Save(file, "", image)
 }
 
 // Publish checks package files and pushes them to ref. Several, one for each platform, become an index.

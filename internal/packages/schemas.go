@@ -69,7 +69,7 @@ func supplement(files, objects []*manifest.Document) (supplied []*manifest.Docum
 		case ManagedDefinitionKind:
 			asCRD(object, CRDOf(object.Unstructured))
 		case crossplane.DefinitionKind.Kind:
-			if object.GroupVersionKind().Version != "v1" && text(object.Unstructured, "spec", "scope") == "" {
+			if object.GroupVersionKind().Version != "v1" && manifest.Text(object.Unstructured, "spec", "scope") == "" {
 				_ = unstructured.SetNestedField(object.Object, "Namespaced", "spec", "scope")
 			}
 			definition, _ := crossplane.ReadDefinition(object.Unstructured) // It has been checked.

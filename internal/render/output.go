@@ -1,7 +1,6 @@
 package render
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 
@@ -9,6 +8,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/splice/splice/internal/compose"
+	"github.com/splice/splice/internal/manifest"
 )
 
 // walk visits each child in order, and the children of a nested instance right after it.
@@ -77,8 +77,5 @@ func WriteJSON(out io.Writer, objects []*unstructured.Unstructured) error {
 	for i, object := range objects {
 		items[i] = object.Object
 	}
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(map[string]any{"apiVersion": "v1", "kind": "List", "items": items})
+	return manifest.WriteJSON(out, map[string]any{"apiVersion": "v1", "kind": "List", "items": items}, "  ")
 }

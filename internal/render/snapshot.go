@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/crossplane"
@@ -78,10 +77,6 @@ func AsStored(object *unstructured.Unstructured) *unstructured.Unstructured {
 	return object
 }
 
-func byName(a, b *unstructured.Unstructured) int {
-	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()), cmp.Compare(a.GetKind(), b.GetKind()))
-}
-
 // A view is a snapshot as one instance sees it. It is a compose.Observed.
 type view struct {
 	*snapshot
@@ -118,17 +113,5 @@ func (s *snapshot) Child(ref compose.Ref) (*unstructured.Unstructured, error) {
 // Find implements compose.Observed.
 func (v view) Find(query compose.Query) ([]*unstructured.Unstructured, error) {
 	*v.asked = append(*v.asked, query)
-	selector, err := labels.Parse(query.Selector)
-	if err != nil {
-		return nil, err
-	}
-	var found []*unstructured.Unstructured
-	for ref, object := range v.readable {
-		inNamespace := query.Namespace == "" || ref.Namespace == "" || ref.Namespace == query.Namespace
-		if ref.GroupKind() == query.GroupKind() && inNamespace && cmp.Or(query.Name, ref.Name) == ref.Name && selector.Matches(labels.Set(object.GetLabels())) {
-			found = append(found, object)
-		}
-	}
-	slices.SortFunc(found, byName)
-	return found, nil
+	return query.Select(v.readable)
 }

@@ -1,7 +1,6 @@
 package unittest
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,17 +27,12 @@ func match(want, got any, at manifest.Path) (problems manifest.Problems) {
 			return problems
 		}
 	}
-	if asJSON(want) == asJSON(got) {
+	if manifest.Spell(want) == manifest.Spell(got) {
 		return nil
 	} else if got == nil {
 		return manifest.Problems{{Path: at, Message: "it is not set"}}
 	}
-	return manifest.Problems{{Path: at, Message: "it is " + compose.Shorten(asJSON(got), 300)}}
-}
-
-func asJSON(value any) string {
-	text, _ := json.Marshal(value) // It came from JSON.
-	return string(text)
+	return manifest.Problems{{Path: at, Message: "it is " + compose.Shorten(manifest.Spell(got), 300)}}
 }
 
 // matchAny reports on the object of the same kind that comes closest, unless one matches.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/splice/splice/internal/cluster"
 	"github.com/splice/splice/internal/compose"
+	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/packages"
 )
 
@@ -63,7 +64,7 @@ func (p *pass) reconcileDefinition(ctx context.Context) error {
 	} else if definition.GetDeletionTimestamp() != nil || definition.GetAnnotations()[pausedAnnotation] == "true" {
 		return nil
 	}
-	if text(definition, "spec", "state") != active {
+	if manifest.Text(definition, "spec", "state") != active {
 		policies, err := p.policies(ctx)
 		if err != nil {
 			return err
@@ -91,7 +92,7 @@ func (p *pass) reconcileDefinition(ctx context.Context) error {
 
 func (p *pass) installCRD(ctx context.Context, definition *unstructured.Unstructured) error {
 	watch, live, err := p.get(ctx, crds(), p.name)
-	if err == nil && text(live, "metadata", "annotations", providerAnnotation) == "" {
+	if err == nil && manifest.Text(live, "metadata", "annotations", providerAnnotation) == "" {
 		// The CRD may have been let go with its definition, whose watch may lag.
 		if current, err := p.Cluster.Current(ctx, cluster.SpecReadingOf(resource(p.kind), definition)); err != nil || !current {
 			return err

@@ -2,7 +2,6 @@ package packages
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/splice/splice/internal/cluster"
 	"github.com/splice/splice/internal/crossplane"
+	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/packages"
 )
 
@@ -125,11 +125,7 @@ func decode(obj *unstructured.Unstructured, into any) error {
 	if obj == nil {
 		return nil
 	}
-	data, err := json.Marshal(obj.Object)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(data, into)
+	return manifest.Convert(obj.Object, into)
 }
 
 func records(watch *cluster.Watch, items ...*cluster.Item) (all []*record, err error) {
@@ -169,12 +165,4 @@ func merge(section, field string, value any) map[string]any {
 
 func annotate(name string, value any) map[string]any {
 	return merge("metadata", "annotations", map[string]any{name: value})
-}
-
-func text(obj *unstructured.Unstructured, path ...string) string {
-	if obj == nil {
-		return ""
-	}
-	s, _, _ := unstructured.NestedString(obj.Object, path...)
-	return s
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/crossplane"
 	"github.com/splice/splice/internal/kro"
+	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/packages"
 )
 
@@ -43,7 +44,7 @@ type sighting struct {
 func sight(obj *unstructured.Unstructured) *sighting {
 	s := &sighting{objectRef: refOf(obj), uid: obj.GetUID(), version: obj.GetResourceVersion(), generation: obj.GetGeneration()}
 	established := compose.FindCondition(compose.ConditionsOf(obj), "Established")
-	if strings.HasSuffix(s.Kind, "Definition") && established.Status != compose.True && text(obj, "spec", "state") != inactive {
+	if strings.HasSuffix(s.Kind, "Definition") && established.Status != compose.True && manifest.Text(obj, "spec", "state") != inactive {
 		s.fault = strings.TrimSuffix(fmt.Sprintf("%s %s is not established: %s", s.Kind, s.Name, established.Message), ": ")
 	}
 	return s
@@ -94,7 +95,7 @@ func (p *pass) vet(ctx context.Context, r *record) error {
 func (p *pass) try(ctx context.Context, s step) error {
 	if _, err := p.contents.Apply(ctx, s.intent.DeepCopy(), apply.Observed(s.live), apply.DryRun()); err != nil {
 		return fmt.Errorf("nothing was installed: %s: %w", compose.RefOf(s.intent), err)
-	} else if s.intent.GetKind() != packages.ManagedDefinitionKind || text(s.intent, "spec", "state") != active {
+	} else if s.intent.GetKind() != packages.ManagedDefinitionKind || manifest.Text(s.intent, "spec", "state") != active {
 		return nil
 	}
 	crd := step{intent: packages.CRDOf(s.intent)}

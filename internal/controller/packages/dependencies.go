@@ -12,6 +12,7 @@ import (
 
 	"github.com/splice/splice/internal/cluster"
 	"github.com/splice/splice/internal/crossplane"
+	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/packages"
 )
 
@@ -218,7 +219,7 @@ func (p *pass) require(ctx context.Context, node packages.Node, existing *record
 	case namesake != nil && !node.Movable && crossplane.NeedsNoPackage(namesake):
 		return nil // It is the same built-in, from another registry.
 	case namesake != nil:
-		return waitf("it needs %s, but the %s %s is %s", node.Source, node.Kind, name, text(namesake, "spec", "package"))
+		return waitf("it needs %s, but the %s %s is %s", node.Source, node.Kind, name, manifest.Text(namesake, "spec", "package"))
 	}
 	// A login is for one registry, so those that are not needed do no harm.
 	if secrets := p.pkg.Spec.PullSecrets; len(secrets) > 0 {

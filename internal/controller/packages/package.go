@@ -16,6 +16,7 @@ import (
 	"github.com/splice/splice/internal/cluster"
 	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/crossplane"
+	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/packages"
 )
 
@@ -222,7 +223,7 @@ func (p *pass) report(ctx context.Context, serving *record, blocked, unhealthy e
 		}
 	}
 	before, conditions := compose.ConditionsOf(p.pkg.stored), []compose.Condition{installed, health("Healthy", unhealthy)}
-	moved := text(p.pkg.stored, "status", "currentRevision") != p.pkg.Status.CurrentRevision
+	moved := manifest.Text(p.pkg.stored, "status", "currentRevision") != p.pkg.Status.CurrentRevision
 	if err := p.pkg.setStatus(ctx, conditions...); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/packages"
 )
 
@@ -77,11 +78,11 @@ func (p *pass) forProvider(ctx context.Context, r *record, obj *unstructured.Uns
 		}
 		return obj, nil
 	}
-	if text(obj, "spec", "conversion", "strategy") == "Webhook" {
+	if manifest.Text(obj, "spec", "conversion", "strategy") == "Webhook" {
 		connect(obj.Object, "spec", "conversion", "webhook")
 	}
 	obj.SetAnnotations(union(obj.GetAnnotations(), map[string]string{providerAnnotation: p.name}))
-	if kind := strings.TrimPrefix(text(obj, "spec", "names", "kind"), "Cluster"); obj.GetKind() == packages.CRDKind && (kind == "ProviderConfig" || kind == "ProviderConfigUsage") {
+	if kind := strings.TrimPrefix(manifest.Text(obj, "spec", "names", "kind"), "Cluster"); obj.GetKind() == packages.CRDKind && (kind == "ProviderConfig" || kind == "ProviderConfigUsage") {
 		return obj, nil
 	}
 	if obj.GetKind() == packages.CRDKind && !safeStart {
@@ -103,7 +104,7 @@ func (p *pass) chooseState(ctx context.Context, s step) error {
 	for range p.expected.Range {
 		everything = false
 	}
-	if everything || text(s.live, "spec", "state") == active || p.wanted(policies, s.intent.GetName()) {
+	if everything || manifest.Text(s.live, "spec", "state") == active || p.wanted(policies, s.intent.GetName()) {
 		return unstructured.SetNestedField(s.intent.Object, active, "spec", "state")
 	}
 	return nil

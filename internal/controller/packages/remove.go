@@ -15,6 +15,7 @@ import (
 	"github.com/splice/splice/internal/cluster"
 	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/crossplane"
+	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/packages"
 )
 
@@ -64,7 +65,7 @@ func (p *pass) holdings(ctx context.Context, ref objectRef) (found []holding, _ 
 	if ref.Kind == packages.ManagedDefinitionKind {
 		names = []string{ref.Name}
 	} else if obj != nil && ref.Kind == crossplane.DefinitionKind.Kind {
-		names = []string{ref.Name, text(obj, "spec", "claimNames", "plural") + "." + text(obj, "spec", "group")}
+		names = []string{ref.Name, manifest.Text(obj, "spec", "claimNames", "plural") + "." + manifest.Text(obj, "spec", "group")}
 	}
 	for _, name := range names {
 		if err == nil {

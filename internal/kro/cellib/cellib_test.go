@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/google/cel-go/cel"
-	"github.com/google/cel-go/common/types"
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -120,9 +119,6 @@ func TestOmit(t *testing.T) {
 		if got, err := eval(t, expression, nil); !errors.Is(err, ErrOmit) {
 			t.Errorf("%s: got %v, %v", expression, got, err)
 		}
-	}
-	if !IsOmit(omit{}) || IsOmit(types.NullValue) {
-		t.Error("IsOmit must be true of omit() alone")
 	}
 }
 

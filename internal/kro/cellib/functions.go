@@ -144,12 +144,6 @@ func merge(base, overlay ref.Val, deep bool) (ref.Val, bool) {
 // omit is the result of omit(), which removes the field that it is given to.
 type omit struct{}
 
-// IsOmit tells whether v is the result of omit().
-func IsOmit(v ref.Val) bool {
-	_, ok := v.(omit)
-	return ok
-}
-
 func (o omit) Value() any   { return o }
 func (omit) Type() ref.Type { return types.NewObjectType("kro.omit") }
 

@@ -59,7 +59,8 @@ func StartWith(t testing.TB, config Config) *Registry {
 	}))
 	server.Config.ErrorLog = quiet
 	t.Cleanup(server.Close)
-	r.Host, r.Options.Keychain = server.Listener.Addr().String(), oci.Password(config.Username, config.Password)
+	r.Host = server.Listener.Addr().String()
+	r.Options.Keychain, _ = oci.DockerConfig(r.DockerConfig()) // It is sound.
 	if !config.TLS {
 		server.Start()
 		return r

@@ -67,11 +67,6 @@ func v1List(kind string) *unstructured.UnstructuredList {
 	return &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": v1Group + "/v1", "kind": kind + "List"}}
 }
 
-func text(obj *unstructured.Unstructured, path ...string) string {
-	value, _, _ := unstructured.NestedString(obj.Object, path...)
-	return value
-}
-
 func (s *StandIn) runV1(ctx context.Context) error {
 	catalogs, extensions := v1List("ClusterCatalog"), v1List("ClusterExtension")
 	if err := errors.Join(s.List(ctx, catalogs, client.MatchingLabels{"olm.splice.run/namespace": s.namespace}), s.List(ctx, extensions)); err != nil {
@@ -80,14 +75,14 @@ func (s *StandIn) runV1(ctx context.Context) error {
 	var errs []error
 	served := map[string]*catalog.Catalog{}
 	for _, source := range catalogs.Items {
-		ref := text(&source, "spec", "source", "image", "ref")
+		ref := manifest.Text(&source, "spec", "source", "image", "ref")
 		content, err := catalog.Pull(ctx, ref, s.registry)
 		served[source.GetName()] = content
 		errs = append(errs, s.report(ctx, &source, "Serving", err, "resolvedSource", map[string]any{"type": "Image", "image": map[string]any{"ref": ref}}))
 	}
-	extensions.Items = slices.DeleteFunc(extensions.Items, func(e unstructured.Unstructured) bool { return text(&e, "spec", "namespace") != s.namespace })
+	extensions.Items = slices.DeleteFunc(extensions.Items, func(e unstructured.Unstructured) bool { return manifest.Text(&e, "spec", "namespace") != s.namespace })
 	for _, extension := range extensions.Items {
-		if text(&extension, "status", "install", "bundle", "version") == text(&extension, "spec", "source", "catalog", "version") {
+		if manifest.Text(&extension, "status", "install", "bundle", "version") == manifest.Text(&extension, "spec", "source", "catalog", "version") {
 			errs = append(errs, s.report(ctx, &extension, "Installed", nil, "install", extension.Object["status"].(map[string]any)["install"]))
 			continue
 		}
@@ -103,7 +98,7 @@ func (s *StandIn) runV1(ctx context.Context) error {
 // report sets a status field and the goal's condition, or on an error only Progressing.
 func (s *StandIn) report(ctx context.Context, obj *unstructured.Unstructured, goal string, problem error, field string, value any) error {
 	condition := func(kind, reason, message string) any {
-		return map[string]any{"type": kind, "status": "True", "reason": reason, "message": message, "observedGeneration": obj.GetGeneration(), "lastTransitionTime": text(obj, "metadata", "creationTimestamp")}
+		return map[string]any{"type": kind, "status": "True", "reason": reason, "message": message, "observedGeneration": obj.GetGeneration(), "lastTransitionTime": manifest.Text(obj, "metadata", "creationTimestamp")}
 	}
 	return errors.Join(problem, s.setStatus(ctx, obj, func() {
 		if problem == nil {
@@ -117,13 +112,13 @@ func (s *StandIn) report(ctx context.Context, obj *unstructured.Unstructured, go
 // extend installs a bundle with no rights but those of the extension's ServiceAccount.
 func (s *StandIn) extend(ctx context.Context, extension *unstructured.Unstructured, served map[string]*catalog.Catalog) (map[string]any, error) {
 	filter := func(path ...string) string {
-		return text(extension, append([]string{"spec", "source", "catalog"}, path...)...)
+		return manifest.Text(extension, append([]string{"spec", "source", "catalog"}, path...)...)
 	}
 	content := served[filter("selector", "matchLabels", v1Group+"/metadata.name")]
 	if content == nil {
 		return nil, errors.New("no catalog matches the selector")
 	}
-	current := text(extension, "status", "install", "bundle", "name")
+	current := manifest.Text(extension, "status", "install", "bundle", "name")
 	i := slices.IndexFunc(content.Bundles, func(b *catalog.Bundle) bool {
 		follows := slices.ContainsFunc(content.Channels, func(ch *catalog.Channel) bool { return ch.Entry(b.Name) != nil && ch.Entry(b.Name).Replaces == current })
 		return b.Package == filter("packageName") && b.Version().String() == filter("version") && (current == "" || follows)
@@ -136,7 +131,7 @@ func (s *StandIn) extend(ctx context.Context, extension *unstructured.Unstructur
 		return nil, err
 	}
 	var as client.Client = s
-	if name := text(extension, "spec", "serviceAccount", "name"); name != "" {
+	if name := manifest.Text(extension, "spec", "serviceAccount", "name"); name != "" {
 		account, err := s.cluster.ServiceAccount(s.namespace, name)
 		if err != nil {
 			return nil, err

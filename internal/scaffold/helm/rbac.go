@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/kubebuilder/v4/pkg/model/resource"
 
 	"github.com/splice/splice/internal/kinds"
+	"github.com/splice/splice/internal/manifest"
 )
 
 // placeholder is the release's name and namespace in a trial rendering.
@@ -172,8 +173,8 @@ func (n *needs) render(c *chart.Chart, switchOn bool) error {
 }
 
 // decode stops at what it cannot read, which the scan has covered as best it can.
-func decode(manifest string) (objects []*unstructured.Unstructured) {
-	decoder := utilyaml.NewYAMLToJSONDecoder(strings.NewReader(manifest))
+func decode(text string) (objects []*unstructured.Unstructured) {
+	decoder := utilyaml.NewYAMLToJSONDecoder(strings.NewReader(text))
 	for {
 		var content map[string]any
 		if decoder.Decode(&content) != nil {
@@ -222,9 +223,8 @@ func (n *needs) note(objects []*unstructured.Unstructured) {
 
 func (n *needs) notePlural(o *unstructured.Unstructured) {
 	if o.GetKind() == "CustomResourceDefinition" {
-		group, _, _ := unstructured.NestedString(o.Object, "spec", "group")
-		kind, _, _ := unstructured.NestedString(o.Object, "spec", "names", "kind")
-		n.plurals[schema.GroupKind{Group: group, Kind: kind}], _, _ = unstructured.NestedString(o.Object, "spec", "names", "plural")
+		kind := schema.GroupKind{Group: manifest.Text(o, "spec", "group"), Kind: manifest.Text(o, "spec", "names", "kind")}
+		n.plurals[kind] = manifest.Text(o, "spec", "names", "plural")
 	}
 }
 

@@ -7,7 +7,8 @@ import (
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/types/known/structpb"
-	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/splice/splice/internal/manifest"
 )
 
 // Field returns the value under keys, or nil.
@@ -126,9 +127,6 @@ func Clone(v any) (out any, err error) {
 
 // As converts v to a type with JSON tags, ignoring unknown fields.
 func As[T any](v any) (out T, err error) {
-	data, err := json.Marshal(v)
-	if err == nil {
-		err = json.Unmarshal(data, &out)
-	}
+	err = manifest.Convert(v, &out)
 	return out, err
 }
