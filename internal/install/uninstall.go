@@ -86,8 +86,12 @@ func Uninstall(ctx context.Context, c client.Client, namespace string, dryRun bo
 			others = append(others, object)
 		}
 	}
-	if err := remove(ctx, c, io.Discard, true, slices.Concat(deployments, others, last)...); err != nil {
+	var present strings.Builder
+	if err := remove(ctx, c, &present, true, slices.Concat(deployments, others, last)...); err != nil {
 		return fmt.Errorf("nothing was removed: %w", err)
+	} else if present.Len() == 0 {
+		fmt.Fprintln(out, "No controller is installed.")
+		return nil
 	}
 	if err := remove(ctx, c, out, dryRun, deployments...); err != nil {
 		return err

@@ -242,6 +242,9 @@ func (s *site) uninstalls() {
 		s.Errorf("the dry run said:\n%s\nand the real one:\n%s", planned, done)
 	}
 	s.awaitPods()
+	if again := s.splice("uninstall"); again != "No controller is installed.\n" {
+		s.Errorf("a second run said:\n%s", again)
+	}
 	installed, err := manifest.Parse("install", []byte(s.install("--dry-run", "--unrestricted", "--shards=a", "--provider=aws")))
 	s.Must(err)
 	for _, object := range installed {
