@@ -1,0 +1,3 @@
+resources:
+- bases/sphong.com.my.domain_elasticsearches.yaml
+# +kubebuilder:scaffold:crdkustomizeresource

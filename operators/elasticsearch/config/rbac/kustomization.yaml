@@ -1,0 +1,12 @@
+resources:
+- service_account.yaml
+- role.yaml
+- role_binding.yaml
+- leader_election_role.yaml
+- leader_election_role_binding.yaml
+- metrics_auth_role.yaml
+- metrics_auth_role_binding.yaml
+- metrics_reader_role.yaml
+- elasticsearch_admin_role.yaml
+- elasticsearch_editor_role.yaml
+- elasticsearch_viewer_role.yaml

@@ -1,0 +1,139 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/splice/splice/apply"
+	"github.com/splice/splice/operators/elasticsearch/internal/lifecycle"
+	"github.com/splice/splice/operators/elasticsearch/internal/objects"
+	"github.com/splice/splice/operators/elasticsearch/internal/plan"
+	"github.com/splice/splice/operators/elasticsearch/internal/release"
+)
+
+// act carries out the step. What is only upkeep reports through a condition, and stops nothing.
+func (p *pass) act(ctx context.Context) error {
+	if p.refusal != nil {
+		return p.steer(ctx)
+	}
+	p.Steady = p.step.Steady
+	_, others := p.applier.ApplySet(ctx, apply.Set{Owner: p.Elasticsearch, Kinds: objects.Kinds(), Objects: p.Owned()})
+	nodes := p.applyNodes(ctx)
+	if p.step.Restart != nil && (p.rolling || nodes != nil) {
+		p.step.Restart, p.step.Settings.Paused = nil, false // It would come back from a template that is not the spec's.
+	}
+	p.keepVolumes(ctx)
+	if err := p.steer(ctx); err != nil {
+		return errors.Join(nodes, others, err)
+	}
+	if p.step.Restart != nil {
+		return errors.Join(others, p.restart(ctx, *p.step.Restart))
+	}
+	return errors.Join(nodes, others, p.tend(ctx))
+}
+
+// applyNodes writes the record and then the StatefulSets, each against what the decision saw.
+func (p *pass) applyNodes(ctx context.Context) error {
+	write := func(obj, live client.Object) error {
+		if err := apply.SetControllerReference(p.Elasticsearch, obj, p.client.Scheme()); err != nil {
+			return err
+		}
+		if _, err := p.applier.Apply(ctx, obj, apply.Observed(live)); err != nil {
+			return fmt.Errorf("applying %s: %w", obj.GetName(), err)
+		}
+		return nil
+	}
+	had := p.Record.Replicas
+	p.Record.Replicas = p.step.Replicas
+	if err := write(p.RecordMap(), p.stored); err != nil {
+		return err
+	}
+	var errs []error
+	for _, tier := range plan.Tiers {
+		set := p.StatefulSet(tier)
+		err := write(set, p.sets[tier])
+		errs = append(errs, err)
+		seen := cmp.Or(p.sets[tier], set)
+		p.rolling = p.rolling || seen.Status.ObservedGeneration != set.Generation
+		if n := p.step.Replicas[tier]; err == nil && n < had[tier] {
+			p.events.Eventf(p.Elasticsearch, set, corev1.EventTypeNormal, "ScaledDown", "Scale", "%s goes from %d to %d nodes", set.Name, had[tier], n)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// steer sets what the step needs in the cluster itself.
+func (p *pass) steer(ctx context.Context) error {
+	if p.state == nil {
+		return nil
+	}
+	err := p.contact.Steer(ctx, p.state, p.step.Settings)
+	if err == nil && p.step.Reinstate {
+		err = p.contact.Reinstate(ctx)
+	}
+	if err == nil && p.step.Retire != "" {
+		err = p.contact.Retire(ctx, p.contactRelease(), p.step.Retire)
+	}
+	if err != nil {
+		p.links.fail(client.ObjectKeyFromObject(p.Elasticsearch), err)
+	}
+	return err
+}
+
+// contactRelease may differ from the spec's during an upgrade.
+func (p *pass) contactRelease() release.Release {
+	return release.Release{Distribution: p.Release.Distribution, Version: p.contact.node.Version}
+}
+
+func (p *pass) restart(ctx context.Context, pod plan.Pod) error {
+	live := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: p.Namespace, Name: pod.Name}}
+	// With the UID, a Pod that has been replaced already is left alone.
+	if err := p.client.Delete(ctx, live, client.Preconditions{UID: new(types.UID(pod.UID))}); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	log.FromContext(ctx).Info("Restarting a node", "pod", pod.Name)
+	p.events.Eventf(p.Elasticsearch, live, corev1.EventTypeNormal, "Restarting", "Delete", "%s", p.step.Message)
+	return nil
+}
+
+// upkeepLimit bounds how long a slow cluster can keep a worker.
+const upkeepLimit = 10 * time.Second
+
+// tend looks after the indices and Kibana's user, and finds out why a drain stands still.
+func (p *pass) tend(ctx context.Context) error {
+	if p.state == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, upkeepLimit)
+	defer cancel()
+	// Tiers and the attribute cannot be mixed, so an upgrade from one to the other finishes first.
+	if !slices.ContainsFunc(p.pods, func(pod pod) bool { return pod.Release.HasDataTiers() != p.Release.HasDataTiers() }) {
+		rule := lifecycle.RuleOf(&p.Spec, p.Release)
+		mover, err := lifecycle.Sweep(ctx, p.contact.Client, p.contact.node, rule, p.Spec.Curator.Image != "", time.Now())
+		p.condition("LifecycleActive", string(mover), err)
+	}
+	if p.step.Stuck != nil {
+		why, err := p.contact.WhyStuck(ctx, *p.step.Stuck, p.step.StuckOn)
+		if err != nil {
+			return err
+		}
+		if why != "" {
+			p.step.Blocked = true
+			p.step.Message = fmt.Sprintf("cannot remove %s: %s has nowhere to go: %s", p.step.StuckOn, p.step.Stuck, why)
+		}
+	}
+	if p.Secure() && p.Spec.Kibana.Image != "" && !p.Release.IsOpenSearch() {
+		return p.contact.SetKibanaPassword(ctx, p.contactRelease(), p.KibanaPassword())
+	}
+	return nil
+}

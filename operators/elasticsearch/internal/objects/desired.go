@@ -1,0 +1,206 @@
+// Package objects works out the Kubernetes objects of a cluster. It does no I/O.
+package objects
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/splice/splice/operators/elasticsearch/api/v1alpha1"
+	"github.com/splice/splice/operators/elasticsearch/internal/plan"
+	"github.com/splice/splice/operators/elasticsearch/internal/release"
+)
+
+// Labels and annotations.
+const (
+	ClusterLabel   = "sphong.com.my.domain/cluster"
+	ComponentLabel = "app.kubernetes.io/component"
+	// ReleaseAnnotation says what a Pod runs, and on a volume, the newest release that its cluster has run.
+	ReleaseAnnotation = "sphong.com.my.domain/release"
+	// UUIDAnnotation marks a volume whose cluster has formed.
+	UUIDAnnotation    = "sphong.com.my.domain/cluster-uuid"
+	secretsAnnotation = "sphong.com.my.domain/secrets"
+)
+
+// HTTPPort is every node's.
+const HTTPPort = 9200
+
+const transportPort = 9300
+
+// Desired is all that the objects follow from.
+type Desired struct {
+	*v1alpha1.Elasticsearch
+	Release release.Release
+	Record  Record
+	Secrets Secrets
+	// Claims holds the StatefulSets' volumeClaimTemplates, which cannot change.
+	Claims map[plan.Tier][]corev1.PersistentVolumeClaim
+	// Steady says that a data node may be evicted.
+	Steady bool
+}
+
+// Kinds are those that Owned may return.
+func Kinds() []client.Object {
+	return []client.Object{
+		&corev1.ConfigMap{}, &corev1.Secret{}, &corev1.Service{}, &policyv1.PodDisruptionBudget{},
+		&appsv1.Deployment{}, &batchv1.CronJob{},
+	}
+}
+
+// Owned returns the objects that go with the resource, but for the StatefulSets, in the order to apply them.
+func (d *Desired) Owned() []client.Object {
+	serving := plan.Client
+	if d.Spec.ClientReplicas == 0 {
+		serving = plan.Hot
+	}
+	discovery := d.service(d.Name+"-discovery", string(plan.Master), "transport", transportPort)
+	discovery.Spec.ClusterIP, discovery.Spec.PublishNotReadyAddresses = corev1.ClusterIPNone, true
+	evictable := 0
+	if d.Steady {
+		evictable = 1
+	}
+	owned := []client.Object{
+		discovery, d.service(d.Name, string(serving), "http", HTTPPort),
+		d.budget("master", 1, plan.Master), d.budget("client", 1, plan.Client), d.budget("data", evictable, plan.Hot, plan.Warm),
+	}
+	if d.Spec.Kibana.Image != "" {
+		owned = append(owned, d.kibana()...)
+	}
+	if d.Spec.Cerebro.Image != "" {
+		owned = append(owned, d.cerebro()...)
+	}
+	if d.Spec.Curator.Image != "" {
+		owned = append(owned, d.curator()...)
+	}
+	return owned
+}
+
+// Secure says whether the cluster has passwords and TLS.
+func (d *Desired) Secure() bool {
+	return d.Release.HasSecurity() && (d.Spec.Security.Enabled == nil || *d.Spec.Security.Enabled)
+}
+
+// Host is the name of the cluster's Service.
+func (d *Desired) Host() string { return d.Name + "." + d.Namespace + ".svc" }
+
+func (d *Desired) url() string {
+	scheme := "http"
+	if d.Secure() {
+		scheme = "https"
+	}
+	return scheme + "://" + d.Host() + ":" + strconv.Itoa(HTTPPort)
+}
+
+func (d *Desired) selector(component string) map[string]string {
+	return map[string]string{ClusterLabel: d.Name, ComponentLabel: component}
+}
+
+func (d *Desired) labels(component string) map[string]string {
+	return merged(d.selector(component), map[string]string{
+		"app.kubernetes.io/name": "elasticsearch", "app.kubernetes.io/instance": d.Name, "app.kubernetes.io/managed-by": "elasticsearch-operator",
+	})
+}
+
+func (d *Desired) meta(component string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: d.Name + "-" + component, Namespace: d.Namespace, Labels: d.labels(component)}
+}
+
+func (d *Desired) service(name, component, port string, number int32) *corev1.Service {
+	service := &corev1.Service{ObjectMeta: d.meta(component), Spec: corev1.ServiceSpec{
+		Selector: d.selector(component),
+		Ports:    []corev1.ServicePort{{Name: port, Port: number, TargetPort: intstr.FromInt32(number), Protocol: corev1.ProtocolTCP}},
+	}}
+	service.Name = name
+	return service
+}
+
+func (d *Desired) budget(name string, evictable int, tiers ...plan.Tier) *policyv1.PodDisruptionBudget {
+	among := metav1.LabelSelectorRequirement{Key: ComponentLabel, Operator: metav1.LabelSelectorOpIn}
+	for _, tier := range tiers {
+		among.Values = append(among.Values, string(tier))
+	}
+	return &policyv1.PodDisruptionBudget{ObjectMeta: d.meta(name), Spec: policyv1.PodDisruptionBudgetSpec{
+		Selector:                   &metav1.LabelSelector{MatchLabels: map[string]string{ClusterLabel: d.Name}, MatchExpressions: []metav1.LabelSelectorRequirement{among}},
+		MaxUnavailable:             new(intstr.FromInt(evictable)),
+		UnhealthyPodEvictionPolicy: new(policyv1.AlwaysAllow),
+	}}
+}
+
+// pod returns a template that meets the restricted profile. It changes when secrets do.
+func (d *Desired) pod(component string, place v1alpha1.Placement, container corev1.Container, secrets ...[]byte) corev1.PodTemplateSpec {
+	const user = 1000 // That of the official images.
+	container.Resources = place.Resources
+	container.SecurityContext = &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
+	annotations := merged(d.Spec.Annotations)
+	if len(secrets) > 0 {
+		annotations[secretsAnnotation] = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, secrets)))
+	}
+	return corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: d.labels(component), Annotations: annotations},
+		Spec: corev1.PodSpec{
+			Containers:                   []corev1.Container{container},
+			NodeSelector:                 merged(d.Spec.NodeSelector, place.NodeSelector),
+			Tolerations:                  place.Tolerations,
+			ImagePullSecrets:             d.Spec.ImagePullSecrets,
+			AutomountServiceAccountToken: new(false),
+			EnableServiceLinks:           new(false), // A Service named elasticsearch would set variables that Kibana reads.
+			SecurityContext: &corev1.PodSecurityContext{
+				RunAsNonRoot: new(true), RunAsUser: new(int64(user)), FSGroup: new(int64(user)),
+				FSGroupChangePolicy: new(corev1.FSGroupChangeOnRootMismatch),
+				SeccompProfile:      &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			},
+		},
+	}
+}
+
+func listening(container *corev1.Container, port int32) {
+	container.Ports = append(container.Ports, corev1.ContainerPort{Name: "http", ContainerPort: port, Protocol: corev1.ProtocolTCP})
+	container.ReadinessProbe = &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(port)}},
+		PeriodSeconds: 5,
+	}
+}
+
+func mount(pod *corev1.PodTemplateSpec, at corev1.VolumeMount, source corev1.VolumeSource) {
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: at.Name, VolumeSource: source})
+	pod.Spec.Containers[0].VolumeMounts = append(pod.Spec.Containers[0].VolumeMounts, at)
+}
+
+// secretFiles shows only these keys, so that the authority's own key reaches no Pod.
+func secretFiles(name string, keys ...string) corev1.VolumeSource {
+	source := &corev1.SecretVolumeSource{SecretName: name}
+	for _, key := range keys {
+		source.Items = append(source.Items, corev1.KeyToPath{Key: key, Path: key})
+	}
+	return corev1.VolumeSource{Secret: source}
+}
+
+func fromSecret(variable, secret, key string) corev1.EnvVar {
+	return corev1.EnvVar{Name: variable, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{
+		LocalObjectReference: corev1.LocalObjectReference{Name: secret}, Key: key,
+	}}}
+}
+
+// literal keeps Kubernetes from expanding $(NAME) in a user's text.
+func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
+
+func merged(all ...map[string]string) map[string]string {
+	out := map[string]string{}
+	for _, m := range all {
+		maps.Copy(out, m)
+	}
+	return out
+}

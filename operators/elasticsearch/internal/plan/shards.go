@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+)
+
+// weakness names a shard that has fewer copies than it could have on the nodes that stay.
+// It is not the health colour: a replica that no node could hold makes a cluster yellow for good.
+func (d *decision) weakness() string {
+	for _, shard := range d.Cluster.Shards {
+		primary := shard.primary()
+		if !primary.Active {
+			return fmt.Sprintf("%s has no active primary", shard)
+		}
+		active := 0
+		for _, c := range shard.Copies {
+			if c.Node != "" && !c.Active {
+				return fmt.Sprintf("%s is recovering", shard)
+			}
+			if c.Active {
+				active++
+			}
+		}
+		if active < min(len(shard.Copies), d.homes(primary.Node)) {
+			return fmt.Sprintf("%s lacks a replica", shard)
+		}
+	}
+	return ""
+}
+
+// homes counts the nodes that could hold a copy of a primary on this node: those that stay
+// in its tier, but for the older ones, to which nothing is copied from a newer.
+func (d *decision) homes(node string) int {
+	holder, ours := d.pod(node)
+	if !ours {
+		return 1
+	}
+	homes := d.Want[holder.Tier]
+	for _, p := range d.Pods {
+		if p.Tier == holder.Tier && p.Ordinal < d.Want[p.Tier] && p.Release.Compare(holder.Release.Version) < 0 {
+			homes--
+		}
+	}
+	return homes
+}
+
+// removeData takes away the last node of a tier, once every shard is whole without it.
+func (d *decision) removeData() bool {
+	for _, tier := range []Tier{Hot, Warm} {
+		if d.Have[tier] <= d.Want[tier] {
+			continue
+		}
+		name := PodName(d.Name, tier, d.Have[tier]-1)
+		if !slices.Contains(d.Cluster.Excluded, name) {
+			return d.say("moving shards off %s", name)
+		}
+		if d.drain(name) {
+			return true
+		}
+		// A node that has restarted looks empty, while its shards are listed as unassigned.
+		if why := d.weakness(); why != "" {
+			return d.say("waiting to remove %s: %s", name, why)
+		}
+		for _, shard := range d.Cluster.Shards {
+			if slices.ContainsFunc(shard.Copies, func(c Copy) bool { return c.Left }) {
+				return d.say("waiting to remove %s: a replica of %s is unassigned since its node left; if the remaining nodes are too few for it, lower the index's number_of_replicas", name, shard)
+			}
+		}
+		if len(d.Cluster.Unrouted) > 0 {
+			d.Blocked = true
+			return d.say("cannot remove %s: the shards of the closed index %s do not move; open it or delete it", name, d.Cluster.Unrouted[0])
+		}
+		d.Replicas[tier]--
+		return d.say("removing %s, which holds no shard", name)
+	}
+	return false
+}
+
+// drain says whether the node still has a part in any shard.
+func (d *decision) drain(name string) bool {
+	left, moving := 0, false
+	var still *Shard
+	for _, shard := range d.Cluster.Shards {
+		for _, c := range shard.Copies {
+			moving = moving || c.Target != "" || c.Node != "" && !c.Active
+			if c.Node == name || c.Target == name {
+				left++
+				still = &shard
+			}
+		}
+	}
+	if left > 0 && !moving {
+		d.Stuck, d.StuckOn = still, name
+	}
+	return left > 0 && d.say("moving shards off %s: %d left", name, left)
+}
