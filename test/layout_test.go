@@ -31,6 +31,7 @@ var layers = [][]string{
 	{"internal/compose"},
 	{"internal/kinds"},
 	{"internal/manifest", "internal/oci", "internal/draw", "internal/jsonschema", "deploy/chart"},
+	{"operators/elasticsearch"},
 	{"apply"},
 }
 

@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,6 +32,8 @@ type hosts struct {
 	dir    string
 	subnet string
 	done   chan struct{}
+	// unanswered counts the requests to silent Pods.
+	unanswered atomic.Int32
 
 	mu        sync.Mutex
 	images    map[string]string // The prefix that each is installed in.
@@ -145,7 +149,7 @@ func (h *hosts) tend(ctx context.Context, pod *corev1.Pod) {
 		w = &workload{pod: pod, ip: h.subnet + fmt.Sprint(h.addresses), ended: make(chan struct{})}
 		start := h.startNode
 		if image == silentImage {
-			start = startSilent
+			start = h.startSilent
 		}
 		if err := start(ctx, w); err != nil {
 			h.err = fmt.Errorf("starting %s: %w", pod.Name, err)
@@ -195,14 +199,21 @@ func (h *hosts) report(ctx context.Context, pod *corev1.Pod, w *workload) {
 	_ = bed.client.Status().Update(ctx, pod)
 }
 
-func startSilent(_ context.Context, w *workload) error {
+func (h *hosts) startSilent(_ context.Context, w *workload) error {
 	listener, err := net.Listen("tcp", w.ip+":9200")
-	w.end = func(bool) {
-		if listener.Close() == nil {
-			close(w.ended)
-		}
+	if err != nil {
+		return err
 	}
-	return err
+	server := &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		h.unanswered.Add(1)
+		<-r.Context().Done()
+	})}
+	go func() {
+		_ = server.Serve(listener) // It ends when it is closed.
+		close(w.ended)
+	}()
+	w.end = func(bool) { _ = server.Close() }
+	return nil
 }
 
 // serving returns the addresses behind a Service.

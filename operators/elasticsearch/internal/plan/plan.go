@@ -159,7 +159,7 @@ func (d *decision) restart() bool {
 	if d.Have[Client] > d.Want[Client] {
 		return d.say("removing coordinating nodes")
 	}
-	i := slices.IndexFunc(d.Pods, func(p Pod) bool { return p.Outdated })
+	i := slices.IndexFunc(d.Pods, func(p Pod) bool { return p.Outdated && p.Ordinal < d.Want[p.Tier] })
 	if i < 0 {
 		return false
 	}

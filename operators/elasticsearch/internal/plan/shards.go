@@ -55,6 +55,9 @@ func (d *decision) removeData() bool {
 		if !slices.Contains(d.Cluster.Excluded, name) {
 			return d.say("moving shards off %s", name)
 		}
+		if d.outruns(name) {
+			return false
+		}
 		if d.drain(name) {
 			return true
 		}
@@ -63,7 +66,8 @@ func (d *decision) removeData() bool {
 			return d.say("waiting to remove %s: %s", name, why)
 		}
 		for _, shard := range d.Cluster.Shards {
-			if slices.ContainsFunc(shard.Copies, func(c Copy) bool { return c.Left }) {
+			holder, _ := d.pod(shard.primary().Node)
+			if holder.Tier == tier && slices.ContainsFunc(shard.Copies, func(c Copy) bool { return c.Left }) {
 				return d.say("waiting to remove %s: a replica of %s is unassigned since its node left; if the remaining nodes are too few for it, lower the index's number_of_replicas", name, shard)
 			}
 		}
@@ -75,6 +79,14 @@ func (d *decision) removeData() bool {
 		return d.say("removing %s, which holds no shard", name)
 	}
 	return false
+}
+
+// outruns says whether a data node that stays is older than this one. It must be upgraded before it can take the shards.
+func (d *decision) outruns(name string) bool {
+	leaving, _ := d.pod(name)
+	return slices.ContainsFunc(d.Pods, func(p Pod) bool {
+		return p.Tier.HoldsData() && p.Outdated && p.Ordinal < d.Want[p.Tier] && p.Release.Compare(leaving.Release.Version) < 0
+	})
 }
 
 // drain says whether the node still has a part in any shard.

@@ -1,0 +1,91 @@
+package lifecycle
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/splice/splice/operators/elasticsearch/api/v1alpha1"
+	"github.com/splice/splice/operators/elasticsearch/internal/release"
+	"github.com/splice/splice/operators/elasticsearch/internal/search"
+)
+
+// TestSweep checks the requests against a stand-in: no ILM or ISM runs here.
+func TestSweep(t *testing.T) {
+	now := time.UnixMilli(1e12)
+	index := func(days int, settings ...string) map[string]any {
+		all := map[string]string{"index.creation_date": fmt.Sprint(now.AddDate(0, 0, -days).UnixMilli()), requireSetting: "hot"}
+		for i := 0; i < len(settings); i += 2 {
+			all[settings[i]] = settings[i+1]
+		}
+		return map[string]any{"settings": all}
+	}
+	const policy = "index.lifecycle.name"
+	for _, c := range []struct {
+		reason, release, feature string
+		deleteAfter              v1alpha1.Age
+		curator                  bool
+		indices                  map[string]any
+		want                     string
+	}{
+		{reason: "the operator moves and deletes only what the rule covers", release: "opensearch 3.5.0", deleteAfter: "30d",
+			indices: map[string]any{
+				"logs-new": index(1), "logs-old": index(8), "logs-oldest": index(31), "logs-written": index(99), "logs-loose": index(1, requireSetting, ""),
+				".logs": index(99), "other": index(99), "logs-undated": index(0, "index.creation_date", ""), "logs-theirs": index(99, policy, "theirs"),
+			},
+			want: `PUT /logs-loose/_settings {"index.routing.allocation.require.temp":"hot"}
+PUT /logs-old/_settings {"index.routing.allocation.require.temp":"warm"}
+DELETE /logs-oldest`},
+		{reason: "nothing is deleted unless asked", release: "opensearch 3.5.0", indices: map[string]any{"logs-a": index(9999, requireSetting, "warm")}},
+		{reason: "ILM by attribute", release: "elasticsearch 6.8.2", feature: "x-pack-ilm", deleteAfter: "30d",
+			indices: map[string]any{"logs-a": index(99), "logs-b": index(1, policy, "hot-warm-earlier"), "logs-theirs": index(1, policy, "theirs"), ".kibana": index(99)},
+			want: `PUT /_ilm/policy/POLICY {"policy":{"phases":{"delete":{"actions":{"delete":{}},"min_age":"2592000s"},"warm":{"actions":{"allocate":{"require":{"temp":"warm"}}},"min_age":"604800s"}}}}
+PUT /logs-a/_settings {"index.lifecycle.name":"POLICY"}
+POST /logs-b/_ilm/remove`},
+		{reason: "ILM by tier, after an upgrade", release: "elasticsearch 8.19.0", feature: "x-pack-ilm", indices: map[string]any{"other": index(1)},
+			want: `DELETE /_template/hot-warm
+PUT /_ilm/policy/POLICY {"policy":{"phases":{"warm":{"actions":{"migrate":{}},"min_age":"604800s"}}}}
+PUT /other/_settings {"index.routing.allocation.include._tier_preference":"data_content","index.routing.allocation.require.temp":null}`},
+		{reason: "ISM", release: "opensearch 3.5.0", feature: "opensearch-index-management", indices: map[string]any{"logs-a": index(99), "logs-managed": index(1)},
+			want: `PUT /_plugins/_ism/policies/POLICY {"policy":{"default_state":"hot","description":"From the Elasticsearch resource's spec.lifecycle.","states":[{"actions":[],"name":"hot","transitions":[{"conditions":{"min_index_age":"604800s"},"state_name":"warm"}]},{"actions":[{"allocation":{"require":{"temp":"warm"}}}],"name":"warm","transitions":[]}]}}
+POST /_plugins/_ism/add/logs-a {"policy_id":"POLICY"}
+POST /_plugins/_ism/remove/logs-managed`},
+		{reason: "Curator takes over from ILM", release: "elasticsearch 6.8.2", feature: "x-pack-ilm", curator: true, deleteAfter: "30d",
+			indices: map[string]any{"logs-a": index(99), "logs-b": index(1, policy, "hot-warm-earlier")}, want: "POST /logs-b/_ilm/remove"},
+	} {
+		r, _ := release.Parse(c.release)
+		rule := RuleOf(&v1alpha1.ElasticsearchSpec{
+			HotReplicas: 2, WarmReplicas: 1, Lifecycle: v1alpha1.Lifecycle{WarmAfter: "7d", DeleteAfter: c.deleteAfter, Indices: []string{"*logs*"}},
+		}, r)
+		var writes []string
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			switch path := r.URL.Path; {
+			case r.Method != http.MethodGet:
+				writes = append(writes, strings.ReplaceAll(strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Method, path, body)), rule.policyName(), "POLICY"))
+			case path == templatePath:
+				fmt.Fprintf(w, `{"hot-warm": {"index_patterns": ["*"], "settings": {%q: "hot"}}}`, requireSetting)
+			case strings.HasPrefix(path, "/*/_settings"):
+				_ = json.NewEncoder(w).Encode(c.indices)
+			case path == "/*/_alias":
+				fmt.Fprint(w, `{"logs-written": {"aliases": {"logs": {"is_write_index": true}}}}`)
+			case path == "/_plugins/_ism/explain":
+				fmt.Fprint(w, `{"logs-managed": {"index.plugins.index_state_management.policy_id": "hot-warm-earlier"}, "total_managed_indices": 1}`)
+			default:
+				w.WriteHeader(http.StatusNotFound)
+			}
+		}))
+		_, err := Sweep(t.Context(), search.New(server.Listener.Addr().String(), search.Access{}), search.Node{Features: []string{c.feature}}, rule, c.curator, now)
+		server.Close()
+		if diff := cmp.Diff(c.want, strings.Join(writes, "\n")); diff != "" || err != nil {
+			t.Errorf("%s: %v\n%s", c.reason, err, diff)
+		}
+	}
+}
