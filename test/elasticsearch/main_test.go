@@ -209,7 +209,7 @@ func (r resource) await(state v1alpha1.State, text string) v1alpha1.Elasticsearc
 	patiently(r.t, func() error {
 		es := r.get()
 		if es.Status.State != status.State || es.Status.Message != status.Message {
-			r.t.Logf("%s %s %s: %s", es.Status.State, es.Status.Health, es.Status.Nodes, es.Status.Message)
+			r.t.Logf("%s %s %s %s: %s", time.Now().Format(time.TimeOnly), es.Status.State, es.Status.Health, es.Status.Nodes, es.Status.Message)
 		}
 		if status = es.Status; status.ObservedGeneration != es.Generation || status.State != state || !strings.Contains(status.Message, text) {
 			return fmt.Errorf("want %s with %q, got %+v", state, text, status)

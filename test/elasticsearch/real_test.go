@@ -3,6 +3,7 @@
 package elasticsearch
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
@@ -21,7 +22,7 @@ import (
 )
 
 // smallJVM starts quickly on few cores.
-const smallJVM = "-Xmx512m -XX:TieredStopAtLevel=1 -XX:-AlwaysPreTouch -XX:ActiveProcessorCount=1"
+const smallJVM = "-Xmx512m -XX:TieredStopAtLevel=1 -XX:-AlwaysPreTouch -XX:ActiveProcessorCount=1 -XX:-UseG1GC -XX:+UseSerialGC -XX:-BytecodeVerificationRemote"
 
 // spec describes a cluster without security, which these builds of OpenSearch lack.
 func spec(image string, masters, clients, hot, warm int) string {
@@ -205,6 +206,12 @@ func TestLongScalingAndRestarts(t *testing.T) {
 	formed := mark()
 	r.checkAging()
 	r.put("/single", `{"settings": {"number_of_replicas": 0, "number_of_shards": 4}}`)
+	for i := range 40 { // With the limit below, this makes a drain last long enough to be caught.
+		filler := make([]byte, 20_000)
+		_, _ = rand.Read(filler)
+		r.put(fmt.Sprint("/single/_doc/filler-", i), fmt.Sprintf(`{"filler": "%x"}`, filler))
+	}
+	must(t, r.call(t.Context(), http.MethodPost, "/single/_flush", "", nil))
 	ledger := r.write("single")
 
 	for _, kill := range []bool{false, true} {
@@ -219,9 +226,8 @@ func TestLongScalingAndRestarts(t *testing.T) {
 		}
 		r.awaitNodes("single", "hot-0", "hot-1")
 		ledger.audit()
-		r.put("/_cluster/settings", `{"persistent": {"indices.recovery.max_bytes_per_sec": "2kb"}}`)
+		r.put("/_cluster/settings", `{"persistent": {"indices.recovery.max_bytes_per_sec": "50kb"}}`)
 		r.edit("hot-data-replicas: 1")
-		r.await(v1alpha1.Updating, "left")
 		interrupt("left")
 		r.put("/_cluster/settings", `{"persistent": {"indices.recovery.max_bytes_per_sec": null}}`)
 		r.await(v1alpha1.Running, "")
