@@ -234,8 +234,6 @@ func (e env) awaitServed(value string, instances ...*unstructured.Unstructured) 
 	}
 }
 
-const edit = `{"spec":{"value":"second"}}`
-
 // remove deletes objects, and waits until they are gone.
 func (e env) remove(objects ...*unstructured.Unstructured) {
 	e.Helper()

@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -43,7 +45,7 @@ func TestAFloodStarvesNoOtherDefinition(t *testing.T) {
 			return nil
 		})
 
-		e.Patch(other, edit)
+		e.Patch(other, `{"spec":{"value":"second"}}`)
 		e.awaitServed("second", other)
 		e.define("Other", "new")
 		e.Await(e.Ref("v1", "ConfigMap", other.GetName()), "{.data.edition}", "new")
@@ -61,22 +63,32 @@ func TestAfterARestartEditsGoFirst(t *testing.T) {
 		apps, other := e.create("App", 30), e.create("Other", 1)[0]
 		e.awaitServed("first", append(apps, other)...)
 		stop()
+		// The order must hold whether the instances or their children are listed last.
+		e.restartWithEdits(apps, other, "apps")
+		e.restartWithEdits(apps, other, "configmaps")
+	})
+}
 
-		// These come last in the server's list.
-		editedWhileDown, editedSince := apps[25:28], apps[28:]
-		for _, app := range editedWhileDown {
-			e.Patch(app, edit)
-		}
-		const lastUnchanged = "app-024"
-		var mu sync.Mutex
-		var order []string
-		begun, release := make(chan struct{}), make(chan struct{})
-		begin := sync.OnceFunc(func() { close(begun) })
-		// The kind's one worker is held at its first unchanged instance, until the further edits have been heard.
-		e.start(controller.Options{Workers: 1, OnPlan: func(instance *unstructured.Unstructured, _ *compose.Plan) {
-			if instance.GetNamespace() != e.Namespace || instance.GetKind() != "App" {
-				return
-			}
+// restartWithEdits edits the last five apps in the server's order: three before the controller starts, and two after.
+func (e env) restartWithEdits(apps []*unstructured.Unstructured, other *unstructured.Unstructured, listedLast string) {
+	unchanged, edited := apps[:len(apps)-5], apps[len(apps)-5:]
+	lastUnchanged, edit := unchanged[len(unchanged)-1].GetName(), `{"spec":{"value":"`+listedLast+`"}}`
+	for _, app := range edited[:3] {
+		e.Patch(app, edit)
+	}
+
+	var mu sync.Mutex
+	var order []string
+	listed, listing := context.WithCancel(e.Context())
+	begun, begin := context.WithTimeout(e.Context(), 2*time.Minute)
+	released, release := context.WithCancel(e.Context())
+	defer listing()
+	defer begin()
+	// The kind's one worker is held at its first unchanged instance, until the further edits have been heard.
+	onPlan := func(instance *unstructured.Unstructured, _ *compose.Plan) {
+		if instance.GetUID() == other.GetUID() {
+			listing()
+		} else if instance.GetNamespace() == e.Namespace {
 			mu.Lock()
 			if !slices.Contains(order, instance.GetName()) {
 				order = append(order, instance.GetName())
@@ -84,32 +96,40 @@ func TestAfterARestartEditsGoFirst(t *testing.T) {
 			mu.Unlock()
 			if instance.GetName() <= lastUnchanged {
 				begin()
-				select {
-				case <-release:
-				case <-e.Context().Done():
-				}
+				<-released.Done()
 			}
-		}}, nil)
-		<-begun
-		for _, app := range append(editedSince, other) {
-			e.Patch(app, edit)
 		}
-		e.awaitServed("second", other)
-		close(release)
+	}
+	defer e.start(controller.Options{Workers: 1, OnPlan: onPlan}, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		switch path := request.URL.Path; {
+		case listedLast == "apps" && strings.HasSuffix(path, "/v1/apps"):
+			<-listed.Done()
+		case listedLast == "configmaps" && path == "/api/v1/configmaps":
+			time.Sleep(500 * time.Millisecond) // Too short a wait makes the case weaker, and never fails it.
+		}
+		return next.RoundTrip(request)
+	})()
+	defer release()
+	<-begun.Done()
+	for _, app := range slices.Concat(edited[3:], []*unstructured.Unstructured{other}) {
+		e.Patch(app, edit)
+	}
+	e.awaitServed(listedLast, other)
+	release()
 
-		e.awaitServed("second", apps[25:]...)
-		clustertest.Eventually(e, func() error {
-			mu.Lock()
-			defer mu.Unlock()
-			if len(order) != len(apps) {
-				return fmt.Errorf("of %d instances, only these were reconciled: %v", len(apps), order)
-			}
-			return nil
-		})
-		// Beside the one that was held, a few may have been queued already.
-		const edited, slack = 5, 4
-		if slices.Max(order[edited+slack:]) > lastUnchanged {
-			e.Errorf("an edit waited behind the unchanged instances, which end with %s: %v", lastUnchanged, order)
+	e.awaitServed(listedLast, edited...)
+	var final []string
+	clustertest.Eventually(e, func() error {
+		mu.Lock()
+		defer mu.Unlock()
+		if final = slices.Clone(order); len(final) != len(apps) {
+			return fmt.Errorf("of %d instances, only these were reconciled: %v", len(apps), final)
 		}
+		return nil
 	})
+	// Beside the one that was held, a few may have been queued already.
+	const slack = 4
+	if slices.Max(final[len(edited)+slack:]) > lastUnchanged {
+		e.Errorf("with %s listed last, an edit waited behind the unchanged instances, which end with %s: %v", listedLast, lastUnchanged, final)
+	}
 }
