@@ -22,7 +22,7 @@ import (
 )
 
 // smallJVM starts quickly on few cores.
-const smallJVM = "-Xmx512m -XX:TieredStopAtLevel=1 -XX:-AlwaysPreTouch -XX:ActiveProcessorCount=1 -XX:-UseG1GC -XX:+UseSerialGC -XX:-BytecodeVerificationRemote"
+const smallJVM = "-Xmx512m -XX:TieredStopAtLevel=1 -XX:-AlwaysPreTouch -XX:ActiveProcessorCount=1 -XX:-UseG1GC -XX:+UseSerialGC -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
 // spec describes a cluster without security, which these builds of OpenSearch lack.
 func spec(image string, masters, clients, hot, warm int) string {
