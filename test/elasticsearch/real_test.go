@@ -264,13 +264,21 @@ func TestLongScalingAndRestarts(t *testing.T) {
 
 func TestLongUpgradeMendingAndRebirth(t *testing.T) {
 	needLong(t)
-	r := create(t, spec(bed.hosts.install(t, "2.19.1"), 2, 0, 2, 0))
-	uuid := r.await(v1alpha1.Running, "").ClusterUUID
+	r := create(t, spec(bed.hosts.install(t, "2.19.1"), 2, 0, 2, 0)+"  version: '2.91'\n")
+	uuid := r.await(v1alpha1.Blocked, "is opensearch 2.19.1, and not 2.91.0").ClusterUUID
+	patiently(t, func() error {
+		if nodes := r.get().Status.Nodes; nodes != "4/4" {
+			return errors.New(nodes + " have joined")
+		}
+		return nil
+	})
 	formed := len(bed.hosts.events(r.Namespace))
 	r.put("/double", `{"settings": {"number_of_replicas": 1, "number_of_shards": 2}}`)
+	// This replica can be nowhere, and must not hold up the restarts.
+	r.put("/pinned", `{"settings": {"number_of_replicas": 1, "routing.allocation.require._name": "logs-hot-0"}}`)
 	ledger := r.write("double")
 
-	r.edit("elasticsearch-image: registry.example.com/opensearch:3.9.9")
+	r.edit("version: null, elasticsearch-image: registry.example.com/opensearch:3.9.9")
 	r.await(v1alpha1.Blocked, "logs-hot-1 cannot pull")
 	r.edit("elasticsearch-image: registry.example.com/opensearch:2.19.1, hot-data-javaOpts: -XX:NoSuchOption")
 	r.await(v1alpha1.Blocked, "logs-hot-1 keeps crashing")

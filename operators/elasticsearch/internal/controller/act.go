@@ -24,9 +24,12 @@ import (
 // act carries out the step. What is only upkeep reports through a condition, and stops nothing.
 func (p *pass) act(ctx context.Context) error {
 	if p.refusal != nil {
+		if p.stored != nil && p.Record.UUID != "" { // The bootstrap list goes all the same.
+			return errors.Join(p.write(ctx, p.RecordMap(), p.stored), p.steer(ctx))
+		}
 		return p.steer(ctx)
 	}
-	p.Steady = p.step.Steady
+	p.Steady, p.Serving = p.step.Steady, p.serving()
 	_, others := p.applier.ApplySet(ctx, apply.Set{Owner: p.Elasticsearch, Kinds: objects.Kinds(), Objects: p.Owned()})
 	nodes := p.applyNodes(ctx)
 	if p.step.Restart != nil && (p.rolling || nodes != nil) {
@@ -42,26 +45,39 @@ func (p *pass) act(ctx context.Context) error {
 	return errors.Join(nodes, others, p.tend(ctx))
 }
 
-// applyNodes writes the record and then the StatefulSets, each against what the decision saw.
-func (p *pass) applyNodes(ctx context.Context) error {
-	write := func(obj, live client.Object) error {
-		if err := apply.SetControllerReference(p.Elasticsearch, obj, p.client.Scheme()); err != nil {
-			return err
-		}
-		if _, err := p.applier.Apply(ctx, obj, apply.Observed(live)); err != nil {
-			return fmt.Errorf("applying %s: %w", obj.GetName(), err)
-		}
-		return nil
+// serving is the tier behind the Service: the clients, unless only hot nodes are ready.
+func (p *pass) serving() plan.Tier {
+	ready := func(tier plan.Tier) bool {
+		return slices.ContainsFunc(p.pods, func(pod pod) bool { return pod.Tier == tier && pod.Phase == plan.Ready })
 	}
+	if p.Spec.ClientReplicas == 0 || !ready(plan.Client) && ready(plan.Hot) {
+		return plan.Hot
+	}
+	return plan.Client
+}
+
+// write applies an owned object against what the decision saw of it.
+func (p *pass) write(ctx context.Context, obj, live client.Object) error {
+	if err := apply.SetControllerReference(p.Elasticsearch, obj, p.client.Scheme()); err != nil {
+		return err
+	}
+	if _, err := p.applier.Apply(ctx, obj, apply.Observed(live)); err != nil {
+		return fmt.Errorf("applying %s: %w", obj.GetName(), err)
+	}
+	return nil
+}
+
+// applyNodes writes the record and then the StatefulSets.
+func (p *pass) applyNodes(ctx context.Context) error {
 	had := p.Record.Replicas
 	p.Record.Replicas = p.step.Replicas
-	if err := write(p.RecordMap(), p.stored); err != nil {
+	if err := p.write(ctx, p.RecordMap(), p.stored); err != nil {
 		return err
 	}
 	var errs []error
 	for _, tier := range plan.Tiers {
 		set := p.StatefulSet(tier)
-		err := write(set, p.sets[tier])
+		err := p.write(ctx, set, p.sets[tier])
 		errs = append(errs, err)
 		seen := cmp.Or(p.sets[tier], set)
 		p.rolling = p.rolling || seen.Status.ObservedGeneration != set.Generation

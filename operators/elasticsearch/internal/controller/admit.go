@@ -23,19 +23,20 @@ func (p *pass) admit(ctx context.Context) error {
 		p.refusal = cmp.Or(p.checkUpgrade(), p.CheckSettings())
 	}
 	if p.refusal != nil {
-		p.Release = p.newest // It is still watched over, as what it is.
+		p.Release = cmp.Or(p.newest, p.Release) // It is still watched over, as what it is.
 	}
 	return p.keepSecrets(ctx)
 }
 
 func (p *pass) checkUpgrade() error {
-	if p.newest == (release.Release{}) {
-		return nil
+	var ran []release.Release
+	if p.newest != (release.Release{}) {
+		ran = append(ran, p.newest)
 	}
-	ran := []release.Release{p.newest}
 	for _, pod := range p.pods {
-		// A Pod of a newer release, or of another distribution, never started.
-		if pod.Release.Distribution == p.newest.Distribution && pod.Release.Compare(p.newest.Version) < 0 {
+		// A Pod of a newer release that is not ready has not touched its data.
+		older := pod.Release.Distribution == p.newest.Distribution && pod.Release.Compare(p.newest.Version) < 0
+		if older || pod.Phase == plan.Ready && pod.image != p.Spec.Image && pod.Release != (release.Release{}) {
 			ran = append(ran, pod.Release)
 		}
 	}
@@ -89,7 +90,11 @@ func (p *pass) keepSecrets(ctx context.Context) error {
 			return nil
 		}
 	}
-	if p.refusal = p.Generate(time.Now()); p.refusal != nil || !secure {
+	var running []string
+	for _, pod := range p.pods {
+		running = append(running, pod.secrets)
+	}
+	if p.refusal = p.Generate(time.Now(), running); p.refusal != nil || !secure {
 		return nil
 	}
 	for _, secret := range []*corev1.Secret{p.Secret(objects.Credentials, p.Secrets.Credentials), p.Secret(objects.Certificates, p.Secrets.Certificates)} {

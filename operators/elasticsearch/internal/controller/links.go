@@ -3,10 +3,8 @@ package controller
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"slices"
 	"strconv"
 	"sync"
@@ -18,7 +16,6 @@ import (
 
 	"github.com/splice/splice/operators/elasticsearch/api/v1alpha1"
 	"github.com/splice/splice/operators/elasticsearch/internal/objects"
-	"github.com/splice/splice/operators/elasticsearch/internal/plan"
 	"github.com/splice/splice/operators/elasticsearch/internal/search"
 )
 
@@ -123,31 +120,4 @@ func reach(ctx context.Context, p pod, access search.Access) (contact, error) {
 		return contact{}, err
 	}
 	return contact{c, node, p.UID, access}, nil
-}
-
-// connect observes the cluster. It returns false if it is too early to say whether it can be reached.
-func (p *pass) connect(ctx context.Context) bool {
-	key := client.ObjectKeyFromObject(p.Elasticsearch)
-	ready := slices.DeleteFunc(slices.Clone(p.pods), func(pod pod) bool { return pod.Phase != plan.Ready || pod.ip == "" })
-	if p.contact, p.unreachable = p.links.get(key, ready, p.Access()); p.contact.Client == nil {
-		if search.HasCode(p.unreachable, http.StatusUnauthorized) {
-			p.unreachable = errors.New("it refuses the administrator's password: the Secret must hold the one that the cluster has")
-		}
-		return p.unreachable != nil
-	}
-	state, err := p.contact.Observe(ctx)
-	switch {
-	case err != nil:
-	case state.Members[p.contact.node.Name] != p.contact.podUID:
-		// An address can pass to another Pod, even one of another cluster.
-		err = errors.New("the node that answers is not the Pod's")
-	case p.Record.UUID != "" && state.UUID != p.Record.UUID:
-		err = fmt.Errorf("its nodes belong to the cluster %s, and not to %s", state.UUID, p.Record.UUID)
-	}
-	if p.unreachable = err; err != nil {
-		p.links.fail(key, err)
-		return true
-	}
-	p.state, p.Record.UUID = state, state.UUID
-	return true
 }

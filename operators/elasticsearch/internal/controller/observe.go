@@ -98,11 +98,6 @@ func (p *pass) remember() {
 			ran = append(ran, claim.Annotations[objects.ReleaseAnnotation])
 		}
 	}
-	for _, pod := range p.pods {
-		if pod.Phase == plan.Ready {
-			ran = append(ran, pod.Release.String())
-		}
-	}
 	for _, text := range ran {
 		if r, ok := release.Parse(text); ok && r.Compare(p.newest.Version) > 0 {
 			p.newest = r

@@ -21,7 +21,9 @@ const startLimit = 10 * time.Minute
 
 type pod struct {
 	plan.Pod
-	ip string
+	ip, image string
+	// secrets is the hash of the certificates that it was started with.
+	secrets string
 	// problem says why it is failing or unschedulable.
 	problem string
 }
@@ -35,6 +37,7 @@ func (p *pass) nodesAmong(all []corev1.Pod) (pods []pod) {
 			continue
 		}
 		found := pod{Pod: plan.Pod{Name: live.Name, UID: string(live.UID), Tier: tier, Ordinal: ordinal}, ip: live.Status.PodIP}
+		found.image, found.secrets = live.Spec.Containers[0].Image, live.Annotations[objects.SecretsAnnotation]
 		found.Phase, found.problem = phaseOf(&live, time.Now())
 		found.Release, _ = release.Parse(live.Annotations[objects.ReleaseAnnotation]) // Without one, it counts as the oldest.
 		if set := p.sets[tier]; set != nil && set.Status.UpdateRevision != "" {

@@ -89,6 +89,10 @@ func (p *pass) report(ctx context.Context, failure error) error {
 func (p *pass) summary(failure, unplaced error) (v1alpha1.State, string) {
 	_, owned := errors.AsType[*apply.OwnedError](failure)
 	broken := slices.IndexFunc(p.pods, func(pod pod) bool { return pod.problem != "" && pod.Ordinal < p.Tier(pod.Tier).Replicas })
+	unseen := fmt.Sprint(p.unreachable)
+	if slices.ContainsFunc(p.pods, func(pod pod) bool { return pod.Outdated && pod.Phase == plan.Ready }) {
+		unseen += "; no running node is restarted unseen, so if your edit is to mend this, delete the Pods"
+	}
 	switch {
 	case p.refusal != nil:
 		return v1alpha1.Blocked, p.refusal.Error()
@@ -101,9 +105,9 @@ func (p *pass) summary(failure, unplaced error) (v1alpha1.State, string) {
 	case p.step.Blocked:
 		return v1alpha1.Blocked, p.step.Message
 	case p.state == nil && p.Record.UUID == "":
-		return v1alpha1.Creating, fmt.Sprintf("waiting for the cluster to form: %v", p.unreachable)
+		return v1alpha1.Creating, "waiting for the cluster to form: " + unseen
 	case p.state == nil:
-		return v1alpha1.Degraded, fmt.Sprintf("the cluster cannot be reached: %v", p.unreachable)
+		return v1alpha1.Degraded, "the cluster cannot be reached: " + unseen
 	case p.step.Message != "" && (p.Status.State == "" || p.Status.State == v1alpha1.Creating):
 		return v1alpha1.Creating, p.step.Message
 	case p.state.Health == "red":

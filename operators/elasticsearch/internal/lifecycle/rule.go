@@ -30,6 +30,8 @@ type Rule struct {
 	Pattern *regexp.Regexp
 	// DataTiers says that indices are placed by tier, and not by Attribute.
 	DataTiers bool
+	// FreeSystem says that the cluster's own indices must not be tied to Attribute.
+	FreeSystem bool
 	// Alone says that no tier has a second node for a replica.
 	Alone bool
 }
@@ -45,6 +47,7 @@ func RuleOf(spec *v1alpha1.ElasticsearchSpec, r release.Release) Rule {
 		DeleteAfter: duration(spec.Lifecycle.DeleteAfter),
 		Pattern:     regexp.MustCompile("^(" + strings.Join(patterns, "|") + ")$"),
 		DataTiers:   r.HasDataTiers(),
+		FreeSystem:  r.HasDataTiers() || !r.FiltersAutoExpand(),
 		Alone:       spec.HotReplicas == 1 && spec.WarmReplicas <= 1,
 	}
 	if warm := duration(spec.Lifecycle.WarmAfter); spec.WarmReplicas > 0 && (rule.DeleteAfter == 0 || warm < rule.DeleteAfter) {

@@ -114,6 +114,9 @@ func next(i index, rule Rule, mover Mover, manager *manager, now time.Time) []re
 func placement(i index, rule Rule, warm bool) map[string]any {
 	required, system := i.settings[requireSetting], strings.HasPrefix(i.name, ".")
 	switch {
+	case system && rule.FreeSystem && required == "hot":
+		return map[string]any{requireSetting: nil}
+	case system:
 	case rule.DataTiers && (required == "warm" || warm && i.settings[tierSetting] != WarmTiers):
 		return map[string]any{requireSetting: nil, tierSetting: WarmTiers}
 	case rule.DataTiers && required == "hot": // It is from before an upgrade to 7.10.
@@ -121,7 +124,7 @@ func placement(i index, rule Rule, warm bool) map[string]any {
 	case rule.DataTiers:
 	case warm && required != "warm":
 		return map[string]any{requireSetting: "warm"}
-	case required == "" && !system && !hasFilter(i): // A template of the user's has displaced ours.
+	case required == "" && !hasFilter(i): // A template of the user's has displaced ours.
 		return map[string]any{requireSetting: "hot"}
 	}
 	return nil
@@ -136,18 +139,18 @@ func hasFilter(i index) bool {
 	return false
 }
 
-// readIndices returns the open indices, by name.
+// readIndices returns them by name. Closed ones count, since a policy can delete those too.
 func readIndices(ctx context.Context, c *search.Client, manager *manager) ([]index, error) {
 	var settings map[string]struct{ Settings map[string]string }
 	var aliases map[string]struct {
 		Aliases map[string]struct {
-			Written bool `json:"is_write_index"`
+			Written *bool `json:"is_write_index"`
 		}
 	}
 	const wanted = "index.creation_date,index.lifecycle.name,index.routing.allocation.*"
-	err := c.Get(ctx, "/*/_settings/"+wanted+"?flat_settings=true&expand_wildcards=open", &settings)
+	err := c.Get(ctx, "/*/_settings/"+wanted+"?flat_settings=true&expand_wildcards=open,closed", &settings)
 	if err == nil {
-		err = c.Get(ctx, "/*/_alias?expand_wildcards=open", &aliases)
+		err = c.Get(ctx, "/*/_alias?expand_wildcards=open,closed", &aliases)
 	}
 	var policies map[string]string
 	if err == nil && manager != nil && manager.policies != nil {
@@ -156,12 +159,19 @@ func readIndices(ctx context.Context, c *search.Client, manager *manager) ([]ind
 	if err != nil {
 		return nil, err
 	}
+	members := map[string]int{}
+	for _, i := range aliases {
+		for alias := range i.Aliases {
+			members[alias]++
+		}
+	}
 	var indices []index
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		i := index{name: name, settings: settings[name].Settings}
 		i.policy = i.settings["index.lifecycle.name"] + policies[name]
-		for _, alias := range aliases[name].Aliases {
-			i.written = i.written || alias.Written
+		for alias, flags := range aliases[name].Aliases {
+			// An alias with one index writes to it unless told not to.
+			i.written = i.written || flags.Written == nil && members[alias] == 1 || flags.Written != nil && *flags.Written
 		}
 		indices = append(indices, i)
 	}

@@ -37,7 +37,7 @@ func TestSweep(t *testing.T) {
 	}{
 		{reason: "the operator moves and deletes only what the rule covers", release: "opensearch 3.5.0", deleteAfter: "30d",
 			indices: map[string]any{
-				"logs-new": index(1), "logs-old": index(8), "logs-oldest": index(31), "logs-written": index(99), "logs-loose": index(1, requireSetting, ""),
+				"logs-new": index(1), "logs-old": index(8), "logs-oldest": index(31), "logs-written": index(99), "logs-only": index(99), "logs-loose": index(1, requireSetting, ""),
 				".logs": index(99), "other": index(99), "logs-undated": index(0, "index.creation_date", ""), "logs-theirs": index(99, policy, "theirs"),
 			},
 			want: `PUT /logs-loose/_settings {"index.routing.allocation.require.temp":"hot"}
@@ -47,6 +47,7 @@ DELETE /logs-oldest`},
 		{reason: "ILM by attribute", release: "elasticsearch 6.8.2", feature: "x-pack-ilm", deleteAfter: "30d",
 			indices: map[string]any{"logs-a": index(99), "logs-b": index(1, policy, "hot-warm-earlier"), "logs-theirs": index(1, policy, "theirs"), ".kibana": index(99)},
 			want: `PUT /_ilm/policy/POLICY {"policy":{"phases":{"delete":{"actions":{"delete":{}},"min_age":"2592000s"},"warm":{"actions":{"allocate":{"require":{"temp":"warm"}}},"min_age":"604800s"}}}}
+PUT /.kibana/_settings {"index.routing.allocation.require.temp":null}
 PUT /logs-a/_settings {"index.lifecycle.name":"POLICY"}
 POST /logs-b/_ilm/remove`},
 		{reason: "ILM by tier, after an upgrade", release: "elasticsearch 8.19.0", feature: "x-pack-ilm", indices: map[string]any{"other": index(1)},
@@ -75,7 +76,7 @@ POST /_plugins/_ism/remove/logs-managed`},
 			case strings.HasPrefix(path, "/*/_settings"):
 				_ = json.NewEncoder(w).Encode(c.indices)
 			case path == "/*/_alias":
-				fmt.Fprint(w, `{"logs-written": {"aliases": {"logs": {"is_write_index": true}}}}`)
+				fmt.Fprint(w, `{"logs-written": {"aliases": {"logs": {"is_write_index": true}}}, "logs-only": {"aliases": {"current": {}}}}`)
 			case path == "/_plugins/_ism/explain":
 				fmt.Fprint(w, `{"logs-managed": {"index.plugins.index_state_management.policy_id": "hot-warm-earlier"}, "total_managed_indices": 1}`)
 			default:

@@ -35,7 +35,7 @@ func (d *Desired) kibana() []client.Object {
 	}
 	container := corev1.Container{Name: "kibana", Image: d.Spec.Kibana.Image, Env: env}
 	listening(&container, kibanaPort)
-	pod := d.pod("kibana", d.Spec.Kibana.Placement, container, []byte(d.Access().CA))
+	pod := d.pod("kibana", d.Spec.Kibana.Placement, container, d.authority())
 	d.trust(&pod)
 	return d.console("kibana", pod, kibanaPort)
 }
@@ -65,7 +65,7 @@ hosts = [{host = %q, name = %q%s}]
 	listening(&container, cerebroPort)
 	// The random session key is hashed in too, so the annotation tells nothing of a password.
 	pod := d.pod("cerebro", d.Spec.Cerebro.Placement, container,
-		d.Secrets.Cerebro[sessionKey], d.Secrets.Cerebro[passwordKey], []byte(config), fmt.Append(nil, d.Access()))
+		d.Secrets.Cerebro[sessionKey], d.Secrets.Cerebro[passwordKey], []byte(config), []byte(d.Access().Password), d.authority())
 	d.trust(&pod)
 	mount(&pod, corev1.VolumeMount{Name: "logs", MountPath: "/opt/cerebro/logs"}, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
 	files := d.configure(&pod, "cerebro", map[string]string{"application.conf": config})

@@ -28,8 +28,9 @@ const (
 	// ReleaseAnnotation says what a Pod runs, and on a volume, the newest release that its cluster has run.
 	ReleaseAnnotation = "sphong.com.my.domain/release"
 	// UUIDAnnotation marks a volume whose cluster has formed.
-	UUIDAnnotation    = "sphong.com.my.domain/cluster-uuid"
-	secretsAnnotation = "sphong.com.my.domain/secrets"
+	UUIDAnnotation = "sphong.com.my.domain/cluster-uuid"
+	// SecretsAnnotation makes a Pod's template change with the Secrets that it reads at its start.
+	SecretsAnnotation = "sphong.com.my.domain/secrets"
 )
 
 // HTTPPort is every node's.
@@ -47,6 +48,8 @@ type Desired struct {
 	Claims map[plan.Tier][]corev1.PersistentVolumeClaim
 	// Steady says that a data node may be evicted.
 	Steady bool
+	// Serving is the tier behind the Service.
+	Serving plan.Tier
 }
 
 // Kinds are those that Owned may return.
@@ -59,10 +62,6 @@ func Kinds() []client.Object {
 
 // Owned returns the objects that go with the resource, but for the StatefulSets, in the order to apply them.
 func (d *Desired) Owned() []client.Object {
-	serving := plan.Client
-	if d.Spec.ClientReplicas == 0 {
-		serving = plan.Hot
-	}
 	discovery := d.service(d.Name+"-discovery", string(plan.Master), "transport", transportPort)
 	discovery.Spec.ClusterIP, discovery.Spec.PublishNotReadyAddresses = corev1.ClusterIPNone, true
 	evictable := 0
@@ -70,7 +69,7 @@ func (d *Desired) Owned() []client.Object {
 		evictable = 1
 	}
 	owned := []client.Object{
-		discovery, d.service(d.Name, string(serving), "http", HTTPPort),
+		discovery, d.service(d.Name, string(d.Serving), "http", HTTPPort),
 		d.budget("master", 1, plan.Master), d.budget("client", 1, plan.Client), d.budget("data", evictable, plan.Hot, plan.Warm),
 	}
 	if d.Spec.Kibana.Image != "" {
@@ -146,7 +145,7 @@ func (d *Desired) pod(component string, place v1alpha1.Placement, container core
 	}
 	annotations := merged(d.Spec.Annotations)
 	if len(secrets) > 0 {
-		annotations[secretsAnnotation] = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, secrets)))
+		annotations[SecretsAnnotation] = digest(secrets)
 	}
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: d.labels(component), Annotations: annotations},
@@ -164,6 +163,10 @@ func (d *Desired) pod(component string, place v1alpha1.Placement, container core
 			},
 		},
 	}
+}
+
+func digest(secrets [][]byte) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, secrets)))
 }
 
 func listening(container *corev1.Container, port int32) {

@@ -139,8 +139,8 @@ func TestUsersSettings(t *testing.T) {
 
 func TestSecretsLastAndLetTheOperatorIn(t *testing.T) {
 	d, now := desired("opensearch 3.5.0"), time.Now()
-	generate := func(at time.Time) Secrets {
-		if err := d.Generate(at); err != nil {
+	generate := func(at time.Time, running ...string) Secrets {
+		if err := d.Generate(at, running); err != nil {
 			t.Fatal(err)
 		}
 		return d.Secrets
@@ -161,11 +161,26 @@ func TestSecretsLastAndLetTheOperatorIn(t *testing.T) {
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	server.StartTLS()
 	defer server.Close()
-	if err := search.New(server.Listener.Addr().String(), d.Access()).Get(t.Context(), "/", nil); err != nil {
+	reach := func() error {
+		return search.New(server.Listener.Addr().String(), d.Access()).Get(t.Context(), "/", nil)
+	}
+	if err := reach(); err != nil {
 		t.Error(err)
 	}
 
 	before := d.StatefulSet(plan.Hot).Spec.Template.Annotations
+	d.Spec.Security.TLSSecret = "mine"
+	if d.Secrets.UserTLS, err = certify(nil, "mine", nil, now); err != nil {
+		t.Fatal(err)
+	}
+	if generate(now, before[SecretsAnnotation]); reach() != nil {
+		t.Error("a node that has not restarted for the user's certificate cannot be reached")
+	}
+	if generate(now, d.StatefulSet(plan.Hot).Spec.Template.Annotations[SecretsAnnotation]); reach() == nil {
+		t.Error("the old authority is trusted after the last restart")
+	}
+
+	before = d.StatefulSet(plan.Hot).Spec.Template.Annotations
 	renewed := generate(now.AddDate(1, 11, 0))
 	if maps.Equal(before, d.StatefulSet(plan.Hot).Spec.Template.Annotations) || !slices.Equal(first.Certificates[caKey], renewed.Certificates[caKey]) {
 		t.Error("near its end, the certificate must be renewed by the same authority, and the nodes restarted")

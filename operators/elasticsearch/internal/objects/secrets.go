@@ -1,9 +1,11 @@
 package objects
 
 import (
+	"bytes"
 	"crypto/rand"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/crypto/bcrypt"
@@ -26,6 +28,7 @@ const (
 	usersKey    = "internal_users.yml"
 	sessionKey  = "secret"
 	caKey       = "ca.crt"
+	trustedKey  = "trusted.crt"
 )
 
 // Data is a Secret's.
@@ -38,7 +41,8 @@ type Secrets struct {
 }
 
 // Generate adds what the generated Secrets lack. It replaces nothing but a certificate near its end.
-func (d *Desired) Generate(now time.Time) (err error) {
+// running holds the SecretsAnnotation of each node's Pod.
+func (d *Desired) Generate(now time.Time, running []string) (err error) {
 	s := &d.Secrets
 	if d.Spec.Cerebro.Image != "" {
 		s.Cerebro = withRandom(s.Cerebro, passwordKey, sessionKey)
@@ -72,6 +76,15 @@ func (d *Desired) Generate(now time.Time) (err error) {
 	if s.Certificates, err = certify(s.Certificates, d.Name, names, now); err != nil {
 		return fmt.Errorf("the Secret %s-%s: %w", d.Name, Certificates, err)
 	}
+	// While a change of authority is rolled out, some nodes still answer under an earlier one.
+	current, trusted := d.authority(), s.Certificates[trustedKey]
+	if !slices.ContainsFunc(running, func(hash string) bool { return hash != digest(s.certificates()) }) {
+		trusted = nil
+	}
+	if !bytes.Contains(trusted, current) {
+		trusted = slices.Concat(trusted, current, []byte("\n"))
+	}
+	s.Certificates[trustedKey] = trusted
 	return nil
 }
 
@@ -112,14 +125,19 @@ func (d *Desired) Access() search.Access {
 	if !d.Secure() {
 		return search.Access{}
 	}
-	credentials, tls := d.Secrets.Credentials, d.Secrets.Certificates
+	credentials := d.Secrets.Credentials
 	if d.Spec.Security.CredentialsSecret != "" {
 		credentials = d.Secrets.UserCredentials
 	}
+	return search.Access{User: d.Release.Admin(), Password: string(credentials[passwordKey]), CA: string(d.Secrets.Certificates[trustedKey]), ServerName: d.Host()}
+}
+
+// authority signs the certificate for HTTPS.
+func (d *Desired) authority() []byte {
 	if d.Spec.Security.TLSSecret != "" {
-		tls = d.Secrets.UserTLS
+		return d.Secrets.UserTLS[caKey]
 	}
-	return search.Access{User: d.Release.Admin(), Password: string(credentials[passwordKey]), CA: string(tls[caKey]), ServerName: d.Host()}
+	return d.Secrets.Certificates[caKey]
 }
 
 // KibanaPassword is that of Kibana's own user.

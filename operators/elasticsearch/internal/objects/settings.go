@@ -86,6 +86,9 @@ func (d *Desired) roles(tier plan.Tier) map[string]string {
 	case d.Release.HasDataTiers():
 		roles[plan.Hot], roles[plan.Warm] = "data_hot,data_content,ingest,remote_cluster_client", "data_warm"
 	}
+	if d.Release.Distribution == release.Elasticsearch {
+		roles[plan.Hot] += ",transform"
+	}
 	settings["node.roles"] = roles[tier]
 	return settings
 }

@@ -37,25 +37,17 @@ func (w *world) operate(reliable bool, done map[string]int) (Plan, error) {
 			w.retired = append(w.retired, p.Retire)
 		}
 	}
-	for _, tier := range Tiers {
-		if !works() {
-			continue
-		}
-		if tier != Client && p.Replicas[tier] < w.have[tier] {
-			done["removed "+string(tier)]++
-		}
-		w.have[tier] = p.Replicas[tier]
-	}
-	kept := func(name string) bool {
-		return slices.ContainsFunc([]Tier{Hot, Warm}, func(tier Tier) bool {
-			return name >= PodName("c", tier, 0) && name < PodName("c", tier, w.have[tier])
-		})
-	}
-	for i, shard := range w.shards {
-		if len(shard.disks) > 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(shard.disks)), kept) {
-			return p, fmt.Errorf("the last copy of i%d is on %v, which is removed", i, shard.disks)
+	scale := func(tiers ...Tier) {
+		for _, tier := range tiers {
+			if works() {
+				if p.Replicas[tier] < w.have[tier] {
+					done["removed "+string(tier)]++
+				}
+				w.have[tier] = p.Replicas[tier]
+			}
 		}
 	}
+	scale(Master, Client)
 	unavoidable := false
 	if p.Restart != nil && works() {
 		pod := w.pods[p.Restart.Name]
@@ -85,6 +77,24 @@ func (w *world) operate(reliable bool, done map[string]int) (Plan, error) {
 	}
 	if joined := len(slices.DeleteFunc(w.ofTier(Master), func(name string) bool { return !w.alive(name) })); w.release.UsesZen() && joined > 2*w.settings.MinimumMasters {
 		return p, fmt.Errorf("%d masters with a quorum of %d can split", joined, w.settings.MinimumMasters)
+	}
+
+	// The cluster does not stand still between a decision and a write.
+	if p.Replicas[Hot] < s.Have[Hot] || p.Replicas[Warm] < s.Have[Warm] {
+		for range 100 {
+			w.move()
+		}
+	}
+	scale(Hot, Warm)
+	kept := func(name string) bool {
+		return slices.ContainsFunc([]Tier{Hot, Warm}, func(tier Tier) bool {
+			return name >= PodName("c", tier, 0) && name < PodName("c", tier, w.have[tier])
+		})
+	}
+	for i, shard := range w.shards {
+		if len(shard.disks) > 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(shard.disks)), kept) {
+			return p, fmt.Errorf("the last copy of i%d is on %v, which is removed", i, shard.disks)
+		}
 	}
 	return p, nil
 }

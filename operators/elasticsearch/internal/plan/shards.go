@@ -8,37 +8,42 @@ import (
 // weakness names a shard that has fewer copies than it could have on the nodes that stay.
 // It is not the health colour: a replica that no node could hold makes a cluster yellow for good.
 func (d *decision) weakness() string {
+	allIn := d.Absent(Hot, Warm) == ""
 	for _, shard := range d.Cluster.Shards {
-		primary := shard.primary()
-		if !primary.Active {
+		switch {
+		case !shard.primary().Active:
 			return fmt.Sprintf("%s has no active primary", shard)
-		}
-		active := 0
-		for _, c := range shard.Copies {
-			if c.Node != "" && !c.Active {
-				return fmt.Sprintf("%s is recovering", shard)
-			}
-			if c.Active {
-				active++
-			}
-		}
-		if active < min(len(shard.Copies), d.homes(primary.Node)) {
+		case slices.ContainsFunc(shard.Copies, func(c Copy) bool { return c.Node != "" && !c.Active }):
+			return fmt.Sprintf("%s is recovering", shard)
+		case d.Lacks(shard) && (!shard.Homeless || !allIn):
 			return fmt.Sprintf("%s lacks a replica", shard)
 		}
 	}
 	return ""
 }
 
+// Lacks says whether a shard has fewer active copies than its tier has room for.
+// Only for such a shard does it matter whether it is Homeless.
+func (s Snapshot) Lacks(shard Shard) bool {
+	active := 0
+	for _, c := range shard.Copies {
+		if c.Active {
+			active++
+		}
+	}
+	return active < len(shard.Copies) && active < s.homes(shard.primary().Node)
+}
+
 // homes counts the nodes that could hold a copy of a primary on this node: those that stay
 // in its tier, but for the older ones, to which nothing is copied from a newer.
-func (d *decision) homes(node string) int {
-	holder, ours := d.pod(node)
+func (s Snapshot) homes(node string) int {
+	holder, ours := s.pod(node)
 	if !ours {
 		return 1
 	}
-	homes := d.Want[holder.Tier]
-	for _, p := range d.Pods {
-		if p.Tier == holder.Tier && p.Ordinal < d.Want[p.Tier] && p.Release.Compare(holder.Release.Version) < 0 {
+	homes := s.Want[holder.Tier]
+	for _, p := range s.Pods {
+		if p.Tier == holder.Tier && p.Ordinal < s.Want[p.Tier] && p.Release.Compare(holder.Release.Version) < 0 {
 			homes--
 		}
 	}

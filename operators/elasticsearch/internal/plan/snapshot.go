@@ -94,6 +94,8 @@ type Shard struct {
 	Index  string
 	Number int
 	Copies []Copy
+	// Homeless says that, by the cluster's own account, no node in it may take the missing replicas.
+	Homeless bool
 }
 
 func (s Shard) String() string { return fmt.Sprintf("shard %d of %s", s.Number, s.Index) }

@@ -77,7 +77,7 @@ func (w *world) create(tier Tier, ordinal int) *simPod {
 }
 
 func (w *world) addShard() {
-	s := &simShard{tier: Hot, copies: make([]Copy, 1+w.IntN(3)), disks: map[string]bool{}}
+	s := &simShard{tier: Hot, copies: make([]Copy, max(1, w.IntN(4))), disks: map[string]bool{}}
 	s.copies[0].Primary = true
 	w.shards = append(w.shards, s)
 }
@@ -213,7 +213,9 @@ func (w *world) leave(name string) {
 
 // home returns a node that may take a copy, if there is one.
 func (w *world) home(s *simShard) string {
-	for _, name := range w.ofTier(s.tier) {
+	names := w.ofTier(s.tier)
+	w.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
+	for _, name := range names {
 		taken := slices.ContainsFunc(s.copies, func(c Copy) bool { return c.Node == name || c.Target == name })
 		source := w.pods[s.copies[0].Node]
 		older := source != nil && w.pods[name].Release.Compare(source.Release.Version) < 0
@@ -251,6 +253,8 @@ func (w *world) moveShard(s *simShard) {
 		}
 	case slices.Contains(w.settings.Excluded, c.Node) || w.pods[c.Node] != nil && w.pods[c.Node].Tier != s.tier:
 		c.Target = w.home(s)
+	case w.IntN(8) == 0: // Rebalancing.
+		c.Target = w.home(s)
 	case copying: // A write makes every copy stale that does not take it.
 		maps.DeleteFunc(s.disks, func(name string, _ bool) bool {
 			return !slices.ContainsFunc(s.copies, func(c Copy) bool { return c.Active && c.Node == name })
@@ -264,7 +268,11 @@ func (w *world) upset() {
 	if len(names) == 0 {
 		return
 	}
-	switch p := w.pods[names[w.IntN(len(names))]]; w.IntN(8) {
+	p := w.pods[names[w.IntN(len(names))]]
+	if i := slices.IndexFunc(names, func(name string) bool { return w.pods[name].Ordinal >= w.want[w.pods[name].Tier] }); i >= 0 && w.IntN(2) == 0 {
+		p = w.pods[names[i]] // A node that is to leave fails at the worst time.
+	}
+	switch w.IntN(8) {
 	case 0: // A crash, which Kubernetes has not seen yet.
 		p.running = false
 	case 1:
@@ -274,8 +282,11 @@ func (w *world) upset() {
 	case 2: // An eviction.
 		p.Phase = Terminating
 	case 3, 4:
-		tier := Tiers[w.IntN(len(Tiers))]
-		w.want[tier] = map[Tier]int{Master: 1 + w.IntN(5), Client: w.IntN(2), Hot: 1 + w.IntN(3), Warm: w.IntN(3)}[tier]
+		for _, tier := range Tiers {
+			if w.IntN(2) == 0 {
+				w.want[tier] = map[Tier]int{Master: 1 + w.IntN(5), Client: w.IntN(2), Hot: 1 + w.IntN(4), Warm: w.IntN(4)}[tier]
+			}
+		}
 	case 5:
 		w.edit(w.IntN(3) == 0)
 	case 6:
@@ -307,7 +318,7 @@ func (w *world) snapshot(answered bool) Snapshot {
 			s.Cluster.Voters = [][]string{slices.Clone(w.voters)}
 		}
 		for i, shard := range w.shards {
-			s.Cluster.Shards = append(s.Cluster.Shards, Shard{Index: fmt.Sprint("i", i), Copies: slices.Clone(shard.copies)})
+			s.Cluster.Shards = append(s.Cluster.Shards, Shard{Index: fmt.Sprint("i", i), Copies: slices.Clone(shard.copies), Homeless: w.home(shard) == ""})
 		}
 	}
 	return s

@@ -112,6 +112,9 @@ func (r Release) HasDataTiers() bool { return r.Distribution == Elasticsearch &&
 // HasNamedExclusions says that a voting exclusion takes node_names, and not a node in its path.
 func (r Release) HasNamedExclusions() bool { return r.IsOpenSearch() || r.atLeast(7, 8) }
 
+// FiltersAutoExpand says that auto_expand_replicas counts only the nodes that an index may be on.
+func (r Release) FiltersAutoExpand() bool { return r.IsOpenSearch() || r.atLeast(7, 6) }
+
 // HasSecurity says that passwords and TLS need no paid licence. That began with 6.8 and 7.1.
 func (r Release) HasSecurity() bool {
 	return r.IsOpenSearch() || r.Distribution == Elasticsearch && (r.Major != 7 || r.Minor > 0)
@@ -145,6 +148,9 @@ func (r Release) CheckUpgrade(from Release) error {
 		return fmt.Errorf("%s would be a downgrade from %s, whose data it cannot read: go back to that release or a later one", r, from)
 	case r.Major > from.Major && !from.atLeast(gate.Major, gate.Minor):
 		return fmt.Errorf("%s cannot follow %s: every node must first run %d.%d, one major version at a time", r, from, gate.Major, gate.Minor)
+	case from.UsesZen() && r.Major == 7 && r.Minor == 0, r.HasDataTiers() && !r.atLeast(7, 13) && !from.atLeast(7, 3):
+		// 7.0 is older than 6.8, and to a master before 7.3, a data tier of these releases is no data role.
+		return fmt.Errorf("%s cannot join a cluster of %s: go to 7.17", r, from)
 	}
 	return nil
 }

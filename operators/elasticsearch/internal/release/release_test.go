@@ -35,6 +35,8 @@ func TestCheckUpgrade(t *testing.T) {
 		{"elasticsearch 7.17.0", "elasticsearch 9.0.0", "first run 8.18"},
 		{"elasticsearch 8.18.0", "elasticsearch 9.1.0", "first run 8.19"},
 		{"opensearch 2.11.0", "opensearch 3.0.0", "first run 2.19"},
+		{"elasticsearch 6.8.2", "elasticsearch 7.0.1", "go to 7.17"},
+		{"elasticsearch 7.2.0", "elasticsearch 7.10.2", "go to 7.17"},
 		{"elasticsearch 8.11.2", "elasticsearch 8.11.1", "downgrade"},
 		{"elasticsearch 7.10.2", "opensearch 2.19.0", "new cluster"},
 	} {

@@ -2,12 +2,9 @@ package search
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 
-	"github.com/splice/splice/operators/elasticsearch/internal/plan"
 	"github.com/splice/splice/operators/elasticsearch/internal/release"
 )
 
@@ -27,50 +24,19 @@ func (c *Client) Reinstate(ctx context.Context) error {
 	return c.Do(ctx, http.MethodDelete, exclusionsPath+"?wait_for_removal=false", nil, nil)
 }
 
-// WhyStuck returns the cluster's reason why a shard's copy cannot leave a node, or nothing if it can.
-func (c *Client) WhyStuck(ctx context.Context, shard plan.Shard, node string) (string, error) {
-	question := struct {
-		Index   string `json:"index"`
-		Shard   int    `json:"shard"`
-		Primary bool   `json:"primary"`
-		Node    string `json:"current_node"`
-	}{shard.Index, shard.Number, slices.ContainsFunc(shard.Copies, func(c plan.Copy) bool { return c.Primary && c.Node == node }), node}
+// Versions returns what each node runs, by its name. A node that does not answer is left out.
+func (c *Client) Versions(ctx context.Context) (map[string]release.Version, error) {
 	var answer struct {
-		CanMove string `json:"can_move_to_other_node"`
-		Nodes   []struct {
-			Name     string `json:"node_name"`
-			Deciders []struct{ Decider, Decision string }
-		} `json:"node_allocation_decisions"`
+		Nodes map[string]struct{ Name, Version string }
 	}
-	if err := c.Do(ctx, http.MethodPost, "/_cluster/allocation/explain", question, &answer); err != nil || answer.CanMove != "no" {
-		return "", err
-	}
-	// The deciders' own texts hold figures that keep changing.
-	advice := map[string]string{
-		"same_shard":     "has a copy already: lower the index's number_of_replicas",
-		"disk_threshold": "has too little free disk: grow its volume",
-		"node_version":   "runs an older release: finish the upgrade first",
-		"enable":         "may take no shard while cluster.routing.allocation.enable is set",
-	}
-	var reasons []string
-	for _, other := range answer.Nodes {
-		reason, wrongTier := "", false
-		for _, d := range other.Deciders {
-			if d.Decision == "NO" {
-				wrongTier = wrongTier || d.Decider == "filter" || d.Decider == "data_tier"
-				if reason = advice[d.Decider]; reason == "" {
-					reason = fmt.Sprintf("is refused by the %s decider: see _cluster/allocation/explain", d.Decider)
-				}
-			}
-		}
-		if reason != "" && !wrongTier {
-			reasons = append(reasons, other.Name+" "+reason)
+	err := c.Get(ctx, "/_nodes/_all/process?timeout=3s&filter_path=nodes.*.name,nodes.*.version", &answer)
+	versions := map[string]release.Version{}
+	for _, node := range answer.Nodes {
+		if version, ok := release.ParseVersion(node.Version); ok {
+			versions[node.Name] = version
 		}
 	}
-	if len(reasons) == 0 {
-		return "no other node matches the index's tier and allocation filters", nil
-	}
-	return slices.Min(reasons), nil
+	return versions, err
 }
 
 // SetKibanaPassword gives Elasticsearch's built-in user for Kibana this password, unless it has it.

@@ -26,7 +26,7 @@ const (
 // Access is what it takes to be let in. The zero value is plain HTTP with no login.
 type Access struct {
 	User, Password string
-	// CA is PEM. With it the client uses HTTPS, and expects a certificate for ServerName.
+	// CA is PEM. The client expects a certificate from it for ServerName.
 	CA, ServerName string
 }
 
@@ -41,7 +41,7 @@ type Client struct {
 func New(address string, access Access) *Client {
 	transport := &http.Transport{DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, IdleConnTimeout: time.Minute}
 	scheme := "http"
-	if access.CA != "" {
+	if access != (Access{}) {
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM([]byte(access.CA)) // A bad one fails every handshake, and is reported there.
 		scheme, transport.TLSClientConfig = "https", &tls.Config{RootCAs: roots, ServerName: access.ServerName}
