@@ -105,7 +105,7 @@ Results go to stdout and everything else to stderr. The exit status is 0 for suc
 
 // -update adds to the record, and never takes from it.
 func TestReleasedCommandsAndFlagsRemain(t *testing.T) {
-	const path = "testdata/released.txt"
+	const path = "testdata/released.list"
 	present := map[string][]string{}
 	var current strings.Builder
 	for _, p := range pages(t) {
