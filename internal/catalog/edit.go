@@ -16,6 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/splice/splice/internal/bundle"
+	"github.com/splice/splice/internal/manifest"
 )
 
 // Edit loads the catalog in a folder, which need not exist yet, lets change add
@@ -66,7 +67,7 @@ func (c *Catalog) changedFiles(dir string) (map[string][]byte, error) {
 		if len(bytes.TrimSpace(old)) > 0 && !slices.ContainsFunc(blobs[file], func(b blob) bool { return b.source().doc != nil }) {
 			return nil, fmt.Errorf("%s is in the way: no blob was read from it, as links to folders are not followed; move it, or give the real folder", file)
 		}
-		format := yamlDocument
+		format := manifest.YAML
 		if strings.EqualFold(filepath.Ext(file), ".json") {
 			format = jsonDocument
 		} else if bytes.ContainsRune(old, '#') {
@@ -96,7 +97,7 @@ func (c *Catalog) fileOf(b blob, dir string) (string, error) {
 	return filepath.Join(dir, file), nil
 }
 
-// commentedDocument is yamlDocument with the comments that a blob has in the old text.
+// commentedDocument is manifest.YAML with the comments that a blob has in the old text.
 func commentedDocument(old []byte) func(any) ([]byte, error) {
 	documents := map[[3]string]*yaml.Node{}
 	for decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")))); ; {
@@ -107,7 +108,7 @@ func commentedDocument(old []byte) func(any) ([]byte, error) {
 		documents[identity(document.Content[0])] = document
 	}
 	return func(object any) ([]byte, error) {
-		data, err := yamlDocument(object)
+		data, err := manifest.YAML(object)
 		var document yaml.Node
 		if err := cmp.Or(err, yaml.Unmarshal(data, &document)); err != nil {
 			return nil, err

@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"io"
 	"maps"
-	"reflect"
-	"unicode"
 
-	"go.yaml.in/yaml/v2"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/splice/splice/internal/manifest"
@@ -63,7 +60,7 @@ func keepUnknown(changed, known, read map[string]any) {
 func (c *Catalog) WriteJSON(w io.Writer) error { return c.write(w, jsonDocument) }
 
 // WriteYAML writes YAML documents, in a stable order.
-func (c *Catalog) WriteYAML(w io.Writer) error { return c.write(w, yamlDocument) }
+func (c *Catalog) WriteYAML(w io.Writer) error { return c.write(w, manifest.YAML) }
 
 func (c *Catalog) write(w io.Writer, format func(any) ([]byte, error)) error {
 	documents, err := marshal(c.blobs(), format)
@@ -91,23 +88,4 @@ func jsonDocument(object any) ([]byte, error) {
 	var out bytes.Buffer
 	err := manifest.WriteJSON(&out, object, "    ")
 	return out.Bytes(), err
-}
-
-func yamlDocument(object any) ([]byte, error) {
-	data, err := yaml.Marshal(object)
-	if err == nil && !readsBack(data, object) {
-		// JSON is YAML too.
-		data, err = jsonDocument(object)
-	}
-	return append([]byte("---\n"), data...), err
-}
-
-// readsBack catches what the library leaves without quotes and should not: the
-// key <<, which then means a merge, and odd spaces, which read as a slip of the hand.
-func readsBack(data []byte, object any) bool {
-	if !bytes.Contains(data, []byte("<<")) && !bytes.ContainsFunc(data, func(r rune) bool { return r > unicode.MaxASCII }) {
-		return true
-	}
-	docs, found := new(manifest.Budget).ParseMaps("", data)
-	return found.Err() == nil && len(docs) == 1 && reflect.DeepEqual(docs[0].Object, object)
 }

@@ -4,8 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"reflect"
+	"unicode"
 
+	yamlv2 "go.yaml.in/yaml/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // Text returns the string at a path, or "" if there is none or obj is nil.
@@ -48,4 +52,36 @@ func Spell(value any) string {
 	}
 	text, _ := JSON(value) // It came from JSON.
 	return string(text)
+}
+
+// YAML returns an object as a document that starts with ---, and reads back the same. It is
+// laid out as by sigs.k8s.io/yaml, which fails on some characters and changes others.
+func YAML(object any) ([]byte, error) {
+	var plain map[string]any
+	data, err := json.Marshal(object)
+	if err == nil {
+		err = kjson.Unmarshal(data, &plain)
+	}
+	if err == nil {
+		data, err = yamlv2.Marshal(plain)
+	}
+	out := bytes.NewBufferString("---\n")
+	if err != nil {
+		return nil, err
+	} else if !readsBack(data, plain) {
+		err = WriteJSON(out, plain, "    ") // JSON is YAML too.
+	} else {
+		out.Write(data)
+	}
+	return out.Bytes(), err
+}
+
+// readsBack catches what the library leaves without quotes and should not: the
+// key <<, which then means a merge, and odd spaces, which read as a slip of the hand.
+func readsBack(data []byte, object map[string]any) bool {
+	if !bytes.Contains(data, []byte("<<")) && !bytes.ContainsFunc(data, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return true
+	}
+	docs, found := new(Budget).ParseMaps("", data)
+	return found.Err() == nil && len(docs) == 1 && reflect.DeepEqual(docs[0].Object, object)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 	"github.com/google/go-containerregistry/pkg/v1/types"
-	"sigs.k8s.io/yaml"
 
 	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/oci"
@@ -96,11 +95,10 @@ func ReadFolder(root string, ignore []string) (*Package, error) {
 func (p *Package) Image(runtime v1.Image) (v1.Image, error) {
 	var stream bytes.Buffer
 	for _, document := range append([]*manifest.Document{p.description}, p.Objects...) {
-		data, err := yaml.Marshal(document.Object)
+		data, err := manifest.YAML(document.Object)
 		if err != nil {
 			return nil, err
 		}
-		stream.WriteString("---\n")
 		stream.Write(data)
 	}
 	if runtime != nil {

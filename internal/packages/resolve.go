@@ -205,7 +205,10 @@ func (s *search) versions(demands []demand) (versions []string, err error) {
 	} else if versions, err = s.index.Tags(demands[0].Source); err != nil {
 		return nil, err
 	}
-	versions = slices.DeleteFunc(slices.Clone(versions), func(version string) bool { return !allow(demands, version) })
+	versions = slices.DeleteFunc(slices.Clone(versions), func(version string) bool {
+		// No tag has an @, but a registry can list anything.
+		return strings.Contains(version, "@") || !allow(demands, version)
+	})
 	// The tag v1 moves, and v1.0.0 does not.
 	slices.SortFunc(versions, func(a, b string) int {
 		if order := semver.MustParse(b).Compare(semver.MustParse(a)); order != 0 {

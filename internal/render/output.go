@@ -5,7 +5,6 @@ import (
 	"io"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
 	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/manifest"
@@ -60,9 +59,9 @@ func Absences(instances []*Instance, excluded bool) []string {
 // WriteYAML writes objects as one YAML document each.
 func WriteYAML(out io.Writer, objects []*unstructured.Unstructured) error {
 	for _, object := range objects {
-		text, err := yaml.Marshal(object.Object)
+		text, err := manifest.YAML(object.Object)
 		if err == nil {
-			_, err = fmt.Fprintf(out, "---\n%s", text)
+			_, err = out.Write(text)
 		}
 		if err != nil {
 			return err

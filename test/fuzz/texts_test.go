@@ -3,6 +3,7 @@ package fuzz
 import (
 	"encoding/base64"
 	"io/fs"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -121,6 +122,21 @@ func FuzzRedactor(f *testing.F) {
 			if got := redactor.Redact(before + form); len(value) >= 4 && !strings.Contains(got, "[redacted]") {
 				t.Errorf("%q is left in %q", value, got)
 			}
+		}
+	})
+}
+
+// FuzzYAML checks that what render, package build and the catalog's commands write reads back the same.
+func FuzzYAML(f *testing.F) {
+	for _, seed := range []string{"\x7f", "a\u0085b", "<<", "\u00a0a", "yes", "a\n---\nb", "${a ? b : c}", strings.Repeat("long ", 300)} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		text = strings.ToValidUTF8(text, "?")
+		object := map[string]any{"a": map[string]any{text: []any{text, int64(1_000_000), 0.5}}}
+		written := must(manifest.YAML(object))
+		if read, diagnostics := new(manifest.Budget).ParseMaps("fuzz", written); len(read) != 1 || !reflect.DeepEqual(read[0].Object, object) {
+			t.Errorf("%q does not come back from:\n%s%v", text, written, diagnostics)
 		}
 	})
 }
