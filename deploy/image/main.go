@@ -16,7 +16,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 
@@ -29,16 +28,24 @@ import (
 	"github.com/splice/splice/internal/oci"
 )
 
-// A recipe says what an image holds besides certificates. The first program is the one that it runs.
+// A recipe says what an image holds besides certificates.
 type recipe struct {
-	programs, args []string
-	home           string
+	// programs are their names, by path in the image.
+	programs   map[string]string
+	entrypoint []string
+	home       string
 }
 
 var recipes = map[string]recipe{
-	"splice-controller":      {programs: []string{"splice-controller", "splice-provider-aws"}, home: "/"},
-	"splice-helm":            {programs: []string{"usr/local/bin/splice-helm"}, args: []string{"run", "--watches-file=./watches.yaml"}, home: "/opt/helm"},
-	"elasticsearch-operator": {programs: []string{"elasticsearch-operator"}, home: "/"},
+	"splice-controller": {
+		programs:   map[string]string{"/splice-controller": "splice-controller", "/splice-provider-aws": "splice-provider-aws"},
+		entrypoint: []string{"/splice-controller"}, home: "/",
+	},
+	"splice-helm": {
+		programs:   map[string]string{"/usr/local/bin/splice-helm": "splice-helm"},
+		entrypoint: []string{"/usr/local/bin/splice-helm", "run", "--watches-file=./watches.yaml"}, home: "/opt/helm",
+	},
+	"elasticsearch-operator": {programs: map[string]string{"/manager": "elasticsearch-operator"}, entrypoint: []string{"/manager"}, home: "/"},
 }
 
 func main() {
@@ -93,13 +100,15 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 // pack takes the platform and the version from the programs themselves.
 func (r recipe) pack(folder string) (*v1.ConfigFile, v1.Layer, error) {
 	config := &v1.ConfigFile{OS: "linux", RootFS: v1.RootFS{Type: "layers"}, Config: v1.Config{
-		Entrypoint: append([]string{"/" + r.programs[0]}, r.args...),
+		Entrypoint: r.entrypoint,
 		// A number, or the kubelet cannot tell that it is not root.
 		User: "65532:65532", WorkingDir: r.home, Env: []string{"HOME=" + r.home, "PATH=/usr/local/bin:/"},
 	}}
 	files := oci.Files{"etc/ssl/certs/ca-certificates.crt": certificates()}
-	for _, program := range r.programs {
-		file := filepath.Join(folder, path.Base(program))
+	var programs []string
+	for _, path := range slices.Sorted(maps.Keys(r.programs)) {
+		program, file := path[1:], filepath.Join(folder, r.programs[path])
+		programs = append(programs, program)
 		content, err := os.ReadFile(file)
 		if err != nil {
 			return nil, nil, err
@@ -122,7 +131,7 @@ func (r recipe) pack(folder string) (*v1.ConfigFile, v1.Layer, error) {
 			"org.opencontainers.image.licenses": "Apache-2.0",
 		}
 	}
-	layer, err := oci.Layer(files, r.programs...)
+	layer, err := oci.Layer(files, programs...)
 	return config, layer, err
 }
 

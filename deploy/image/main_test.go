@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -89,6 +90,19 @@ func TestTheControllersImage(t *testing.T) {
 	}
 	if !slices.Contains(names, "Amazon Root CA 1") || !slices.Contains(names, "ISRG Root X1") {
 		t.Errorf("AWS or Let's Encrypt is missing from the roots %q", names)
+	}
+}
+
+func TestTheImagesHoldWhatTheirPodsRun(t *testing.T) {
+	for name, manifest := range map[string]string{
+		"splice-controller":      "../chart/templates/provider-aws.yaml",
+		"elasticsearch-operator": "../../operators/elasticsearch/config/manager/manager.yaml",
+	} {
+		text, err := os.ReadFile(manifest)
+		check(t, err)
+		if command := regexp.MustCompile(`command:[-\s[]+([-/\w]+)`).FindStringSubmatch(string(text)); command == nil || recipes[name].programs[command[1]] == "" {
+			t.Errorf("%s has %q, and the image %v", manifest, command, recipes[name].programs)
+		}
 	}
 }
 
