@@ -234,21 +234,21 @@ func (t *trial) perInstance(requests []devcluster.Request) float64 {
 	return float64(len(requests)) / float64(t.instances)
 }
 
-// settle waits for the contestant to fall silent, and returns its requests
-// since the last call, with watches and leases counted apart.
+// settle waits for the contestant to fall silent and idle, and returns its requests since the
+// last call, with watches and leases counted apart. After a restart it may work long in silence.
 func (t *trial) settle(ctx context.Context) ([]devcluster.Request, error) {
-	for before := -1; ; {
+	for before, worked := -1, time.Duration(0); ; {
 		all, err := t.bed.Requests(t.user)
 		if err != nil {
 			return nil, err
 		}
 		fresh := slices.DeleteFunc(all[t.counted:], devcluster.Request.IsBackground)
-		if len(fresh) == before {
+		if len(fresh) == before && cpuTime(t.process)-worked <= t.quiet/25 {
 			t.background += float64(len(all) - t.counted - len(fresh))
 			t.counted = len(all)
 			return fresh, nil
 		}
-		before = len(fresh)
+		before, worked = len(fresh), cpuTime(t.process)
 		if err := pause(ctx, t.quiet); err != nil {
 			return nil, fmt.Errorf("waiting for silence: %w", err)
 		}
@@ -314,6 +314,21 @@ func peakMiB(pid int) float64 {
 		return math.NaN()
 	}
 	return kib / 1024
+}
+
+// cpuTime returns what a process has used so far. It is 0 for none, and without Linux's /proc.
+func cpuTime(process *devcluster.Process) time.Duration {
+	if process == nil {
+		return 0
+	}
+	const userField, tick = 11, 10 * time.Millisecond
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", process.PID()))
+	_, afterName, _ := strings.Cut(string(stat), ") ")
+	var user, system time.Duration
+	if fields := strings.Fields(afterName); len(fields) > userField+1 {
+		_, _ = fmt.Sscan(fields[userField]+" "+fields[userField+1], &user, &system) // Both are numbers.
+	}
+	return (user + system) * tick
 }
 
 func pause(ctx context.Context, d time.Duration) error {
