@@ -60,7 +60,7 @@ func (d *decision) removeData() bool {
 		if !slices.Contains(d.Cluster.Excluded, name) {
 			return d.say("moving shards off %s", name)
 		}
-		if d.outruns(name) {
+		if d.upgrading() {
 			return false
 		}
 		if d.drain(name) {
@@ -72,8 +72,9 @@ func (d *decision) removeData() bool {
 		}
 		for _, shard := range d.Cluster.Shards {
 			holder, _ := d.pod(shard.primary().Node)
-			if holder.Tier == tier && slices.ContainsFunc(shard.Copies, func(c Copy) bool { return c.Left }) {
-				return d.say("waiting to remove %s: a replica of %s is unassigned since its node left; if the remaining nodes are too few for it, lower the index's number_of_replicas", name, shard)
+			if holder.Tier == tier && len(shard.Copies) > d.Want[tier] && slices.ContainsFunc(shard.Copies, func(c Copy) bool { return c.Left }) {
+				d.Blocked = true
+				return d.say("cannot remove %s: a replica of %s is unassigned since its node left, and the nodes that stay are too few for it: lower the index's number_of_replicas", name, shard)
 			}
 		}
 		if len(d.Cluster.Unrouted) > 0 {
@@ -86,11 +87,12 @@ func (d *decision) removeData() bool {
 	return false
 }
 
-// outruns says whether a data node that stays is older than this one. It must be upgraded before it can take the shards.
-func (d *decision) outruns(name string) bool {
-	leaving, _ := d.pod(name)
+// upgrading says whether a data node that stays is older than another. It must be upgraded before it can take that one's shards.
+func (d *decision) upgrading() bool {
 	return slices.ContainsFunc(d.Pods, func(p Pod) bool {
-		return p.Tier.HoldsData() && p.Outdated && p.Ordinal < d.Want[p.Tier] && p.Release.Compare(leaving.Release.Version) < 0
+		return p.Tier.HoldsData() && p.Outdated && p.Ordinal < d.Want[p.Tier] && slices.ContainsFunc(d.Pods, func(other Pod) bool {
+			return other.Tier.HoldsData() && p.Release.Compare(other.Release.Version) < 0
+		})
 	})
 }
 
