@@ -121,28 +121,12 @@ func printFindings(cmd *cobra.Command, format string, findings []validate.Findin
 	return nil
 }
 
-// bundleImage refuses a bundle that OLM would, while that is cheap to correct.
 func bundleImage(cmd *cobra.Command, source string) (v1.Image, error) {
-	info, err := os.Stat(source)
-	if err != nil {
+	if _, err := os.Stat(source); err != nil {
 		return nil, fmt.Errorf("%w; give the bundle's folder first, as in: %s", err, strings.TrimSpace(cmd.Example))
 	}
-	b, err := bundle.Load(cmd.Context(), source, oci.Options{})
-	if err != nil {
-		return nil, err
-	}
-	if skip, _ := cmd.Flags().GetBool("skip-validation"); !skip {
-		if findings := validate.Bundle(b); !validate.Passed(findings) {
-			for _, finding := range findings {
-				fmt.Fprintln(cmd.ErrOrStderr(), finding)
-			}
-			return nil, errors.New("the bundle is not valid; --skip-validation goes on regardless")
-		}
-	}
-	if !info.IsDir() {
-		return oci.Load(source)
-	}
-	return b.Image()
+	skip, _ := cmd.Flags().GetBool("skip-validation")
+	return validate.Image(cmd.Context(), source, skip, cmd.ErrOrStderr())
 }
 
 func newBundleBuildCommand() *cobra.Command {

@@ -4,9 +4,14 @@ package validate
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
 	"slices"
 	"strings"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/operator-framework/api/pkg/encoding"
 	"github.com/operator-framework/api/pkg/manifests"
 	"github.com/operator-framework/api/pkg/validation"
@@ -14,6 +19,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"github.com/splice/splice/internal/bundle"
+	"github.com/splice/splice/internal/oci"
 )
 
 // Finding is one thing that is wrong with a bundle.
@@ -62,6 +68,27 @@ func Bundle(b *bundle.Bundle) []Finding {
 		checkCRD(crd.Name, crd.DeepCopy())
 	}
 	return findings
+}
+
+// Image returns that of the bundle in a folder or a tarball. Unless told to skip that, it
+// refuses a bundle that OLM would, while that is cheap to correct, and writes why to report.
+func Image(ctx context.Context, path string, skip bool, report io.Writer) (v1.Image, error) {
+	b, err := bundle.Load(ctx, path, oci.Options{})
+	if err != nil {
+		return nil, err
+	}
+	if !skip {
+		if findings := Bundle(b); !Passed(findings) {
+			for _, finding := range findings {
+				fmt.Fprintln(report, finding)
+			}
+			return nil, errors.New("the bundle is not valid; --skip-validation goes on regardless")
+		}
+	}
+	if b.Labels != nil {
+		return oci.Load(path)
+	}
+	return b.Image()
 }
 
 // withoutSchemas copies a CRD for the validator, which sets defaults. That
