@@ -20,7 +20,7 @@ test:
 
 # Every fuzzer, for FUZZTIME each. Only our packages are instrumented, where go test -fuzz would compile all the libraries again.
 FUZZTIME ?= 20s
-FUZZDIRS ?= $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Fuzz' apply internal test)))
+FUZZDIRS ?= $(sort $(dir $(shell grep -rl --include='*_test.go' '^func Fuzz' apply internal operators test)))
 fuzz:
 	set -e; for dir in $(FUZZDIRS); do \
 		go test -c -vet=off -ldflags=-s -gcflags='$(shell go list -m)/...=-dwarf=false -d=libfuzzer' -o .cache/fuzz.test ./$$dir; \

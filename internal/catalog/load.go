@@ -19,7 +19,7 @@ import (
 
 // The limits on all of a catalog's files together. Only an image's bytes are bounded, since those are held at once.
 const (
-	maxEntries   = 4 * manifest.MaxEntries
+	maxEntries   = 2 * manifest.MaxEntries
 	maxImageSize = 2 << 30
 )
 

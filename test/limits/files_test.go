@@ -68,7 +68,7 @@ func TestFiles(t *testing.T) {
 		beside("32 MiB of tiny values", filled(configMap+"a: [", "0,", 16*mib, "]"), tooMany),
 		beside("32 MiB of tiny values in JSON", filled(json+"[", "0,", 16*mib, "0]}"), tooMany),
 		beside("tiny values in many documents", filled("", configMap+"a: ["+strings.Repeat("{a},", 1000)+"]\n---\n", 10_000, ""), tooMany),
-		beside("a stream of 16 million numbers", filled("{} ", "0 ", 16*mib, ""), tooMany).asHeavy(),
+		beside("a stream of 16 million numbers", filled(`{"a": 0} `, "0 ", 16*mib, ""), tooMany).asHeavy(),
 		beside("64 MiB of empty lines", filled("\n"+configMap, "\n", 64*mib, "a: b: c"), tooMany),
 		beside("a List with a warning for each of 5,000 items", filled("apiVersion: v1\nkind: List\nitems:\n", "- {apiVersion: example.com/v1, kind: Thing}\n", 5000, ""), ""),
 		{reason: "a context of 16 GiB", command: "render . --context-files a=.big", refusal: tooLarge, files: with(graph(""), files{".big": huge})},
@@ -139,7 +139,7 @@ func TestImages(t *testing.T) {
 		catalog("more than 2 GiB", tooLarge, many(17, entry{"configs/%d.yaml", "#", "x", 128 * mib})...).asHeavy(),
 		catalog("one file of 2 GiB", tooLarge, entry{"configs/a.yaml", "#", "x", 2048 * mib}),
 		catalog("aliases spread over its files", copies, many(100, entry{name: "configs/%d.yaml", start: "schema: other\n" + echoes(1000)})...).asHeavy(),
-		catalog("tiny values spread over its files", tooMany, many(500, entry{"configs/%d.yaml", "schema: other\na:\n", "- a: b\n", 17 + 7*500_000})...).asHeavy(),
+		catalog("tiny values spread over its files", tooMany, many(100, entry{"configs/%d.yaml", "schema: other\na:\n", "- a: b\n", 17 + 7*500_000})...).asHeavy(),
 		catalog("5,000 blobs in one stream, each with a warning", "", entry{name: "configs/a.json", start: numbered(5000, `{"schema": "olm.package", "name": "p%d", "extra": 1}`)}),
 		{reason: "a catalog: a file of 16 GiB", command: "catalog validate .", refusal: "128 MiB", files: with(nil, files{"a.yaml": huge})},
 		{reason: "a catalog: aliases in an inline manifest", command: "catalog validate .", refusal: "must be a Kubernetes object", files: with(nil, files{"a.yaml": `
