@@ -64,9 +64,10 @@ func TestPlanted(t *testing.T) {
 			if !*runPlanted {
 				return
 			}
+			t.Parallel()
 			// The regressions are left out: it is the random schedules that are on trial.
 			output, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-ldflags=-s", "-overlay="+overlay, "-count=1", "-timeout=30m", "-failfast", "-v",
-				"-run=TestFaults/schedules", ".", "-seed=2", "-schedules=190", "-patience=150s").CombinedOutput()
+				"-run=TestFaults/schedules", ".", "-seed=2", "-lanes=6", "-schedules=190", "-patience=150s").CombinedOutput()
 			finding := regexp.MustCompile(`(?m)^ +\w+_test\.go:\d+: (.*(` + bug.finding + `).*)`).FindSubmatch(output)
 			if finding == nil {
 				t.Fatalf("the suite missed it:\n%s", output[max(0, len(output)-4000):])
