@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,17 +53,25 @@ func (p *pass) inputsAreCurrent(ctx context.Context, wanted map[compose.Ref]bool
 	if p.kind.service.Load().Composer != p.service.Composer {
 		return false, nil
 	}
-	inputs := append([]cluster.Reading{cluster.ReadingOf(p.kind.resource, p.instance)}, p.service.Sources...)
-	inputs = append(slices.AppendSeq(inputs, maps.Values(p.found)), p.siblings(wanted)...)
-	for _, input := range inputs {
-		if current, err := p.Cluster.Current(ctx, input); err != nil || !current {
-			return false, err
-		}
+	if current, err := p.Cluster.Current(ctx, cluster.ReadingOf(p.kind.resource, p.instance)); err != nil || !current {
+		return false, err
 	}
-	if p.service.Current == nil {
-		return true, nil
+	// The others are read at once, since an edit after its read comes too late.
+	var outdated atomic.Bool
+	var group errgroup.Group
+	group.SetLimit(parallelWrites)
+	check := func(current bool, err error) error {
+		outdated.CompareAndSwap(false, !current)
+		return err
 	}
-	return p.service.Current(ctx)
+	for _, input := range slices.Concat(p.service.Sources, slices.Collect(maps.Values(p.found)), p.siblings(wanted)) {
+		group.Go(func() error { return check(p.Cluster.Current(ctx, input)) })
+	}
+	if p.service.Current != nil {
+		group.Go(func() error { return check(p.service.Current(ctx)) })
+	}
+	err := group.Wait()
+	return !outdated.Load(), err
 }
 
 // siblings returns what the pass saw of the children that stay, any of which may decide whether another is wanted.

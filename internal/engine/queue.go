@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,7 +53,7 @@ func (q Queue[K]) Run(ctx context.Context, log *slog.Logger, workers int, reconc
 			}()
 			switch err := guard(ctx, key, reconcile); {
 			case ctx.Err() != nil:
-			case err == nil, errors.Is(err, cluster.ErrSyncing):
+			case err == nil, onlySyncing(err):
 				q.Forget(key)
 			case apierrors.IsConflict(err), errors.Is(err, errAgain):
 				log.Debug("trying again", "key", fmt.Sprint(key), "reason", err)
@@ -63,6 +64,17 @@ func (q Queue[K]) Run(ctx context.Context, log *slog.Logger, workers int, reconc
 			}
 		})
 	}
+}
+
+// onlySyncing says whether err needs no retry, as a watch will tell when it is ready. One that is joined with another error does.
+func onlySyncing(err error) bool {
+	switch wrapper := err.(type) { //nolint:errorlint // Every branch of the tree counts.
+	case interface{ Unwrap() []error }:
+		return !slices.ContainsFunc(wrapper.Unwrap(), func(err error) bool { return !onlySyncing(err) })
+	case interface{ Unwrap() error }:
+		return onlySyncing(wrapper.Unwrap())
+	}
+	return errors.Is(err, cluster.ErrSyncing)
 }
 
 // errAgain asks for another reconcile, though nothing is wrong.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/splice/splice/internal/compose"
+	"github.com/splice/splice/internal/crossplane"
 )
 
 // regressions are fixed schedules. A wanted child that is deleted fails them as it does any other.
@@ -67,6 +68,22 @@ func (s *suite) regressions(t *testing.T) {
 	add("an instance that always conflicts", func(l *lane) {
 		l.outlast(func() { l.arm(trap{fault: conflict, resource: "apps", name: "b", times: math.MaxInt}) })
 	}, kroDialect)
+	add("a failed write while a watch starts", func(l *lane) {
+		l.stop()
+		l.undefine()
+		defer l.hold("apps", false)()
+		l.arm(trap{fault: conflict, resource: l.definitionResource(), times: 2})
+		l.start()
+		l.define(variant{})
+	}, kroDialect)
+	add("an edit while a watch is read afresh", func(l *lane) {
+		defer l.hold(l.revisionResource(), false)()
+		l.patch(l.object(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: compositionrevisions.%s}}`, crossplane.Group),
+			fmt.Sprintf(`{"spec":{"names":{"categories":["at%d"]}}}`, l.witness.latest(l.name).revision))
+		l.pause()
+		l.define(variant{added: true})
+		l.pause()
+	}, crossplaneDialect)
 	add("a kind that only discovery knew", (*lane).loseDiscoveredKind, crossplaneDialect)
 	s.run(t, jobs)
 }

@@ -67,7 +67,7 @@ func (s schedule) outage(turn uint64) {
 	case turn%12 == 5:
 		s.refuseByWebhook("configmaps", pick(s, "CREATE", "UPDATE", "DELETE"), meanwhile)
 	case turn%12 == 6:
-		s.refuseByWebhook(pick(s, "*", "apps", "apps/status", "widgets"), "*", meanwhile)
+		s.refuseByWebhook(pick(s, "*", "apps/*", "apps/status", "widgets"), "*", meanwhile)
 	case turn%12 == 7:
 		s.arm(trap{fault: replaced, times: math.MaxInt})
 		s.provoke(replaced)

@@ -22,7 +22,7 @@ const validPipeline = "ValidPipeline"
 func (c *controller) reconcileComposition(ctx context.Context, name string) error {
 	l := &c.library
 	l.mu.Lock()
-	err := c.openLibrary()
+	err := c.openLibrary(key{composition: name})
 	var history []*entry
 	if err == nil {
 		history, err = l.history(name)

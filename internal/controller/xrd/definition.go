@@ -259,7 +259,7 @@ func (c *controller) setClaimant(xrd, claim string) {
 
 // compose brings the kind's Composer up to date, and returns what that rests on.
 func (r *round) compose(crd *cluster.CRD) ([]cluster.Reading, error) {
-	now, sources, err := r.readLibrary(crd.GroupKind)
+	now, sources, err := r.readLibrary(crd)
 	now.definition, now.crd = fmt.Sprint(r.xrd.GetUID(), r.xrd.GetGeneration()), crd.Revision
 	sources = append(sources, cluster.SpecReadingOf(r.definitions.Resource, r.xrd))
 	if err != nil {

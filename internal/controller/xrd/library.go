@@ -3,6 +3,7 @@ package xrd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -47,8 +48,8 @@ type entry struct {
 	revision *crossplane.Revision
 }
 
-// openLibrary is called with the library's lock.
-func (c *controller) openLibrary() (err error) {
+// openLibrary is called with the library's lock. If a watch is being read afresh, the work is queued for later.
+func (c *controller) openLibrary(waiting key) (err error) {
 	l := &c.library
 	open := func(watch **cluster.Watch, kind schema.GroupVersionKind, index byLabel, work func(*cluster.Item) key) {
 		if *watch == nil && err == nil {
@@ -61,6 +62,9 @@ func (c *controller) openLibrary() (err error) {
 	open(&l.compositions, crossplane.CompositionKind, "", func(item *cluster.Item) key { return key{composition: item.Name} })
 	open(&l.revisions, crossplane.RevisionKind, crossplane.CompositionNameLabel, func(item *cluster.Item) key { return key{composition: cmp.Or(item.Owner, item.Name)} })
 	open(&l.functionRevisions, crossplane.FunctionRevisionKind, crossplane.PackageLabel, func(item *cluster.Item) key { return key{function: cmp.Or(item.Owner, item.Name)} })
+	if errors.Is(err, cluster.ErrSyncing) {
+		c.queue.AddAfter(waiting, time.Second)
+	}
 	if err == nil && l.entries == nil {
 		if err = c.readFunctions(); err == nil {
 			l.entries = map[types.UID]*entry{}
@@ -111,18 +115,18 @@ func (l *library) history(composition string) (history []*entry, err error) {
 }
 
 // readLibrary returns the functions and the Compositions for one kind, and what it read of the latter.
-func (c *controller) readLibrary(kind schema.GroupKind) (found ingredients, sources []cluster.Reading, err error) {
+func (c *controller) readLibrary(crd *cluster.CRD) (found ingredients, sources []cluster.Reading, err error) {
 	l := &c.library
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := c.openLibrary(); err != nil {
+	if err := c.openLibrary(key{crd: crd.Name}); err != nil {
 		return found, nil, err
 	}
 	for _, item := range l.compositions.All() {
 		e, err := l.entry(item)
 		if err != nil {
 			return found, nil, err
-		} else if e.kind.GroupKind() != kind {
+		} else if e.kind.GroupKind() != crd.GroupKind {
 			continue
 		}
 		history, err := l.history(item.Name)
@@ -220,7 +224,7 @@ func (c *controller) readFunctions() error {
 func (c *controller) reconcileFunction(ctx context.Context, name string) error {
 	l := &c.library
 	l.mu.Lock()
-	err := c.openLibrary()
+	err := c.openLibrary(key{function: name})
 	if err == nil {
 		err = c.readFunctions()
 	}

@@ -38,7 +38,8 @@ func (c *controller) retire(name string, state *api) error {
 	if serving == c.claims && c.offered(name) {
 		return nil
 	}
-	return serving.Serve(engine.Service{Resource: crd.Resources[0], Undefined: fmt.Sprintf("the XRD %s is gone or no longer defines this kind; apply it again", xrd)})
+	why := fmt.Sprintf("the XRD %s is gone or no longer defines this kind; apply it again", xrd)
+	return serving.Serve(engine.Service{Resource: crd.Resources[0], Undefined: why, OnChange: c.waker(name)})
 }
 
 // offered says whether an XRD asks for a claim's CRD, even if it has not been reconciled yet.
