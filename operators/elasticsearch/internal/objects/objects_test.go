@@ -137,6 +137,27 @@ func TestUsersSettings(t *testing.T) {
 	}
 }
 
+func TestNamesThatTheImagesRead(t *testing.T) {
+	for _, c := range []struct {
+		release, name string
+		read          bool
+	}{
+		{"elasticsearch 6.8.2", "s3.client.Backup.endpoint", true},
+		{"opensearch 3.5.0", "s3.client.Backup.endpoint", true},
+		{"elasticsearch 8.19.0", "s3.client.Backup.endpoint", false},
+		{"elasticsearch 9.1.0", "s3.client.Backup.endpoint", false},
+		{"elasticsearch 9.1.0", "s3.client.off-site.endpoint", true},
+		{"elasticsearch 9.1.0", "node.attr..zone", false},
+		{"elasticsearch 9.1.0", "path.repo.", false},
+	} {
+		d := desired(c.release)
+		d.Spec.Settings = map[string]string{c.name: "x"}
+		if err := d.CheckSettings(); (err == nil) != c.read {
+			t.Errorf("%s on %s: %v", c.name, c.release, err)
+		}
+	}
+}
+
 func TestSecretsLastAndLetTheOperatorIn(t *testing.T) {
 	d, now := desired("opensearch 3.5.0"), time.Now()
 	generate := func(at time.Time, running ...string) Secrets {

@@ -78,7 +78,7 @@ func (d *Desired) roles(tier plan.Tier) map[string]string {
 		}
 		return settings
 	}
-	// The images drop an empty variable, so a coordinating node has the one role that gives it no work.
+	// Most images drop an empty variable, so a coordinating node has the one role that gives it no work.
 	roles := map[plan.Tier]string{plan.Master: "master", plan.Hot: "data,ingest,remote_cluster_client", plan.Warm: "data", plan.Client: "remote_cluster_client"}
 	switch {
 	case d.Release.IsOpenSearch():
@@ -147,7 +147,7 @@ func (d *Desired) httpSecret() string {
 
 var (
 	// settingName is what the images recognise as a setting.
-	settingName = regexp.MustCompile(`^[a-z_][a-z0-9_]*\.[a-z0-9_][A-Za-z0-9_.-]*$`)
+	settingName = regexp.MustCompile(`^[a-z_][a-z0-9_]*\.[a-z0-9_][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*$`)
 	reserved    = regexp.MustCompile(`^(discovery\.|network\.|cluster\.initial_|path\.data$|node\.(roles|master|data)$|(http|transport)\.(port|host|bind_|publish_)|plugins\.security\.disabled$)`)
 )
 
@@ -161,6 +161,8 @@ func (d *Desired) CheckSettings() error {
 		switch value := d.Spec.Settings[name]; {
 		case !settingName.MatchString(name):
 			return fmt.Errorf("spec.settings: %q is not a setting's name, as path.repo is", name)
+		case d.Release.IgnoresCapitals() && name != strings.ToLower(name):
+			return fmt.Errorf("spec.settings: the image of %s reads only names in lower case: rename or remove %s", d.Release, name)
 		case name != "node.store.allow_mmap" && (reserved.MatchString(name) || slices.ContainsFunc(own, func(v corev1.EnvVar) bool { return v.Name == name })):
 			return fmt.Errorf("spec.settings: the operator sets %s itself: remove it", name)
 		case value == "" || strings.ContainsAny(value, "\r\n"):

@@ -120,6 +120,9 @@ func (r Release) HasSecurity() bool {
 	return r.IsOpenSearch() || r.Distribution == Elasticsearch && (r.Major != 7 || r.Minor > 0)
 }
 
+// IgnoresCapitals says that the image may pass over a variable as no setting if its name has a capital.
+func (r Release) IgnoresCapitals() bool { return !r.IsOpenSearch() && r.Major >= 8 }
+
 // Admin is the built-in administrator's name.
 func (r Release) Admin() string {
 	if r.IsOpenSearch() {
@@ -151,6 +154,8 @@ func (r Release) CheckUpgrade(from Release) error {
 	case from.UsesZen() && r.Major == 7 && r.Minor == 0, r.HasDataTiers() && !r.atLeast(7, 13) && !from.atLeast(7, 3):
 		// 7.0 is older than 6.8, and to a master before 7.3, a data tier of these releases is no data role.
 		return fmt.Errorf("%s cannot join a cluster of %s: go to 7.17", r, from)
+	case from.Major == 8 && from.Minor >= 19 && r.Major == 9 && r.Minor == 0:
+		return fmt.Errorf("%s cannot follow %s, which came out after it: go to 9.1 or later", r, from)
 	}
 	return nil
 }

@@ -29,11 +29,14 @@ func TestCheckUpgrade(t *testing.T) {
 		{"elasticsearch 6.8.2", "elasticsearch 7.17.0", ""},
 		{"elasticsearch 7.17.1", "elasticsearch 8.19.0", ""},
 		{"elasticsearch 8.18.0", "elasticsearch 9.0.3", ""},
+		{"elasticsearch 8.19.0", "elasticsearch 9.1.0", ""},
+		{"elasticsearch 9.0.2", "elasticsearch 9.1.0", ""},
 		{"elasticsearch 8.2.0", "elasticsearch 8.11.0", ""},
 		{"opensearch 2.19.1", "opensearch 3.5.0", ""},
 		{"elasticsearch 6.8.2", "elasticsearch 8.0.0", "first run 7.17"},
 		{"elasticsearch 7.17.0", "elasticsearch 9.0.0", "first run 8.18"},
 		{"elasticsearch 8.18.0", "elasticsearch 9.1.0", "first run 8.19"},
+		{"elasticsearch 8.19.0", "elasticsearch 9.0.8", "go to 9.1"},
 		{"opensearch 2.11.0", "opensearch 3.0.0", "first run 2.19"},
 		{"elasticsearch 6.8.2", "elasticsearch 7.0.1", "go to 7.17"},
 		{"elasticsearch 7.2.0", "elasticsearch 7.10.2", "go to 7.17"},
@@ -44,6 +47,26 @@ func TestCheckUpgrade(t *testing.T) {
 		to, _ := Parse(c.to)
 		if err := to.CheckUpgrade(from); (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("from %s to %s: got %v, want %q", from, to, err, c.refusal)
+		}
+	}
+}
+
+func TestSecurityOfEachRelease(t *testing.T) {
+	for _, c := range []struct {
+		release, kibanaUser string
+		free                bool
+	}{
+		{"elasticsearch 6.8.0", "kibana", true},
+		{"elasticsearch 7.0.1", "kibana", false},
+		{"elasticsearch 7.1.0", "kibana", true},
+		{"elasticsearch 7.7.1", "kibana", true},
+		{"elasticsearch 7.8.0", "kibana_system", true},
+		{"elasticsearch-oss 7.10.2", "kibana_system", false},
+		{"elasticsearch 9.0.0", "kibana_system", true},
+		{"opensearch 2.0.0", "kibanaserver", true},
+	} {
+		if r, _ := Parse(c.release); r.KibanaUser() != c.kibanaUser || r.HasSecurity() != c.free {
+			t.Errorf("%s: Kibana is %s and security is %t, want %s and %t", r, r.KibanaUser(), r.HasSecurity(), c.kibanaUser, c.free)
 		}
 	}
 }
