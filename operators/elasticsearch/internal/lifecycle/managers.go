@@ -19,6 +19,8 @@ type manager struct {
 	detach     func(indexPath string) request
 	// policies returns each index's policy, where its settings do not show it.
 	policies func(context.Context, *search.Client) (map[string]string, error)
+	// refusesClosed says that a closed index can neither get a policy nor lose one.
+	refusesClosed bool
 }
 
 type object = map[string]any
@@ -67,8 +69,9 @@ var ilm = manager{
 }
 
 var ism = manager{
-	mover:      ISM,
-	policyPath: "/_plugins/_ism/policies/",
+	mover:         ISM,
+	policyPath:    "/_plugins/_ism/policies/",
+	refusesClosed: true,
 	policy: func(rule Rule) object {
 		states := []object{{"name": "hot", "actions": []object{}, "transitions": []object{}}}
 		then := func(name, age string, action object) {

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -35,11 +36,30 @@ type index struct {
 	policy string
 	// written says that it is an alias's write index.
 	written bool
+	// locked says that its policy cannot be changed.
+	locked bool
 }
 
 type request struct {
 	method, path string
 	body         any
+}
+
+// send also fails where ISM or ILM refuses, which they do under the status 200.
+func (r request) send(ctx context.Context, c *search.Client) error {
+	var answer struct {
+		ISM []struct{ Reason string } `json:"failed_indices"`
+		ILM bool                      `json:"has_failures"`
+	}
+	switch err := c.Do(ctx, r.method, r.path, r.body, &answer); {
+	case err != nil:
+		return err
+	case len(answer.ISM) > 0:
+		return fmt.Errorf("%s %s: %.300s", r.method, r.path, answer.ISM[0].Reason)
+	case answer.ILM:
+		return fmt.Errorf("%s %s: the index keeps its policy", r.method, r.path)
+	}
+	return nil
 }
 
 // Sweep makes every index follow the rule, and writes only what differs.
@@ -65,12 +85,13 @@ func Sweep(ctx context.Context, c *search.Client, node search.Node, rule Rule, c
 		}
 	}
 	var requests []request
-	for _, i := range indices {
-		requests = append(requests, next(i, rule, mover, manager, now)...)
-	}
 	var first error
+	for _, i := range indices {
+		needed, err := next(i, rule, mover, manager, now)
+		requests, first = append(requests, needed...), cmp.Or(first, err)
+	}
 	for _, r := range requests[:min(len(requests), maxWrites)] {
-		if err := c.Do(ctx, r.method, r.path, r.body, nil); err != nil && !search.HasCode(err, http.StatusNotFound) {
+		if err := r.send(ctx, c); err != nil && !search.HasCode(err, http.StatusNotFound) {
 			first = cmp.Or(first, err)
 		}
 	}
@@ -78,7 +99,7 @@ func Sweep(ctx context.Context, c *search.Client, node search.Node, rule Rule, c
 }
 
 // next returns what one index needs now.
-func next(i index, rule Rule, mover Mover, manager *manager, now time.Time) []request {
+func next(i index, rule Rule, mover Mover, manager *manager, now time.Time) ([]request, error) {
 	path := "/" + url.PathEscape(i.name)
 	ours := i.policy == "" || strings.HasPrefix(i.policy, policyPrefix)
 	ages := rule.covers(i) && ours
@@ -89,10 +110,12 @@ func next(i index, rule Rule, mover Mover, manager *manager, now time.Time) []re
 		if ages && mover == manager.mover && !rule.Idle() {
 			want = rule.policyName()
 		}
-		if i.policy != "" && i.policy != want {
-			return []request{manager.detach(path)} // The next sweep attaches, once it sees that this has worked.
-		}
-		if i.policy != want {
+		switch stale := i.policy != "" && i.policy != want; {
+		case stale && i.locked:
+			return nil, fmt.Errorf("%s keeps an earlier policy while it is closed: open it", i.name)
+		case stale:
+			return []request{manager.detach(path)}, nil // The next sweep attaches, once it sees that this has worked.
+		case i.policy != want && !i.locked:
 			requests = append(requests, manager.attach(path, want))
 		}
 	}
@@ -102,12 +125,12 @@ func next(i index, rule Rule, mover Mover, manager *manager, now time.Time) []re
 		return mover == Operator && ages && age > 0 && err == nil && created > 0 && now.Sub(time.UnixMilli(created)) >= age
 	}
 	if older(rule.DeleteAfter) {
-		return []request{{http.MethodDelete, path, nil}}
+		return []request{{http.MethodDelete, path, nil}}, nil
 	}
 	if changes := placement(i, rule, older(rule.WarmAfter)); changes != nil {
 		requests = append(requests, request{http.MethodPut, path + "/_settings", changes})
 	}
-	return requests
+	return requests, nil
 }
 
 // placement returns the settings that put an index on its tier, or nil if it is there.
@@ -156,6 +179,10 @@ func readIndices(ctx context.Context, c *search.Client, manager *manager) ([]ind
 	if err == nil && manager != nil && manager.policies != nil {
 		policies, err = manager.policies(ctx, c)
 	}
+	var locked map[string]*struct{}
+	if err == nil && manager != nil && manager.refusesClosed {
+		err = c.Get(ctx, "/*/_settings/index.creation_date?expand_wildcards=closed", &locked)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +194,7 @@ func readIndices(ctx context.Context, c *search.Client, manager *manager) ([]ind
 	}
 	var indices []index
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		i := index{name: name, settings: settings[name].Settings}
+		i := index{name: name, settings: settings[name].Settings, locked: locked[name] != nil}
 		i.policy = i.settings["index.lifecycle.name"] + policies[name]
 		for alias, flags := range aliases[name].Aliases {
 			// An alias with one index writes to it unless told not to.

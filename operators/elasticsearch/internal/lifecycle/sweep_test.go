@@ -28,12 +28,13 @@ func TestSweep(t *testing.T) {
 		return map[string]any{"settings": all}
 	}
 	const policy = "index.lifecycle.name"
+	const ismPolicy = `PUT /_plugins/_ism/policies/POLICY {"policy":{"default_state":"hot","description":"From the Elasticsearch resource's spec.lifecycle.","states":[{"actions":[],"name":"hot","transitions":[{"conditions":{"min_index_age":"604800s"},"state_name":"warm"}]},{"actions":[{"allocation":{"require":{"temp":"warm"}}}],"name":"warm","transitions":[]}]}}`
 	for _, c := range []struct {
 		reason, release, feature string
 		deleteAfter              v1alpha1.Age
 		curator                  bool
-		indices                  map[string]any
-		want                     string
+		indices, closed          map[string]any
+		answer, want, failure    string
 	}{
 		{reason: "the operator moves and deletes only what the rule covers", release: "opensearch 3.5.0", deleteAfter: "30d",
 			indices: map[string]any{
@@ -55,9 +56,20 @@ POST /logs-b/_ilm/remove`},
 PUT /_ilm/policy/POLICY {"policy":{"phases":{"warm":{"actions":{"migrate":{}},"min_age":"604800s"}}}}
 PUT /other/_settings {"index.routing.allocation.include._tier_preference":"data_content","index.routing.allocation.require.temp":null}`},
 		{reason: "ISM", release: "opensearch 3.5.0", feature: "opensearch-index-management", indices: map[string]any{"logs-a": index(99), "logs-managed": index(1)},
-			want: `PUT /_plugins/_ism/policies/POLICY {"policy":{"default_state":"hot","description":"From the Elasticsearch resource's spec.lifecycle.","states":[{"actions":[],"name":"hot","transitions":[{"conditions":{"min_index_age":"604800s"},"state_name":"warm"}]},{"actions":[{"allocation":{"require":{"temp":"warm"}}}],"name":"warm","transitions":[]}]}}
+			want: ismPolicy + `
 POST /_plugins/_ism/add/logs-a {"policy_id":"POLICY"}
 POST /_plugins/_ism/remove/logs-managed`},
+		{reason: "ISM takes no closed index", release: "opensearch 3.5.0", feature: "opensearch-index-management",
+			indices: map[string]any{"logs-a": index(99)}, closed: map[string]any{"logs-a": index(99)}, want: ismPolicy},
+		{reason: "ISM lets go of no closed index", release: "opensearch 3.5.0", feature: "opensearch-index-management",
+			indices: map[string]any{"logs-managed": index(1)}, closed: map[string]any{"logs-managed": index(1)},
+			want: ismPolicy, failure: "logs-managed keeps an earlier policy while it is closed: open it"},
+		{reason: "ISM refuses under the status 200", release: "opensearch 3.5.0", feature: "opensearch-index-management", curator: true,
+			indices: map[string]any{"logs-managed": index(1)}, answer: `"failures": true, "failed_indices": [{"index_name": "logs-managed", "reason": "blocked"}]`,
+			want: "POST /_plugins/_ism/remove/logs-managed", failure: "POST /_plugins/_ism/remove/logs-managed: blocked"},
+		{reason: "so does ILM", release: "elasticsearch 6.8.2", feature: "x-pack-ilm", curator: true,
+			indices: map[string]any{"logs-b": index(1, policy, "hot-warm-earlier")}, answer: `"has_failures": true, "failed_indexes": ["logs-b"]`,
+			want: "POST /logs-b/_ilm/remove", failure: "POST /logs-b/_ilm/remove: the index keeps its policy"},
 		{reason: "Curator takes over from ILM", release: "elasticsearch 6.8.2", feature: "x-pack-ilm", curator: true, deleteAfter: "30d",
 			indices: map[string]any{"logs-a": index(99), "logs-b": index(1, policy, "hot-warm-earlier")}, want: "POST /logs-b/_ilm/remove"},
 	} {
@@ -71,8 +83,11 @@ POST /_plugins/_ism/remove/logs-managed`},
 			switch path := r.URL.Path; {
 			case r.Method != http.MethodGet:
 				writes = append(writes, strings.ReplaceAll(strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Method, path, body)), rule.policyName(), "POLICY"))
+				fmt.Fprintf(w, "{%s}", c.answer)
 			case path == templatePath:
 				fmt.Fprintf(w, `{"hot-warm": {"index_patterns": ["*"], "settings": {%q: "hot"}}}`, requireSetting)
+			case r.URL.Query().Get("expand_wildcards") == "closed":
+				_ = json.NewEncoder(w).Encode(c.closed)
 			case strings.HasPrefix(path, "/*/_settings"):
 				_ = json.NewEncoder(w).Encode(c.indices)
 			case path == "/*/_alias":
@@ -85,7 +100,7 @@ POST /_plugins/_ism/remove/logs-managed`},
 		}))
 		_, err := Sweep(t.Context(), search.New(server.Listener.Addr().String(), search.Access{}), search.Node{Features: []string{c.feature}}, rule, c.curator, now)
 		server.Close()
-		if diff := cmp.Diff(c.want, strings.Join(writes, "\n")); diff != "" || err != nil {
+		if diff := cmp.Diff(c.want, strings.Join(writes, "\n")); diff != "" || (err == nil) != (c.failure == "") || err != nil && err.Error() != c.failure {
 			t.Errorf("%s: %v\n%s", c.reason, err, diff)
 		}
 	}
