@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+
+	"github.com/splice/splice/internal/manifest"
 )
 
 const maxMessage = 4096
@@ -150,12 +152,8 @@ func (t *transcript) clean(text string) string {
 
 func (t *transcript) message(e jobEvent) string {
 	message, ok := e.Data.Result["msg"].(string)
-	if other := e.Data.Result["msg"]; !ok && other != nil {
-		var text strings.Builder
-		encoder := json.NewEncoder(&text)
-		encoder.SetEscapeHTML(false) // Escapes would hide a secret from redaction.
-		_ = encoder.Encode(other)    // It came from JSON.
-		message = text.String()
+	if !ok {
+		message = manifest.Spell(e.Data.Result["msg"]) // The escapes of json.Marshal would hide a secret from redaction.
 	}
 	return cmp.Or(t.clean(message), fmt.Sprintf("task %q failed", t.clean(e.Data.Task)))
 }

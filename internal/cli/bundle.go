@@ -22,11 +22,6 @@ func newBundleCommand() *cobra.Command {
 	return commandGroup("bundle", "Validate, build and push an operator's bundle", newBundleValidateCommand(), newBundleBuildCommand(), newBundlePushCommand())
 }
 
-func addBundleRegistryFlags(cmd *cobra.Command, o *oci.Options) {
-	cmd.Flags().BoolVar(&o.PlainHTTP, "use-http", false, "reach registries by plain HTTP")
-	cmd.Flags().BoolVar(&o.SkipTLSVerify, "skip-tls-verify", false, "do not check registries' certificates")
-}
-
 func newBundleValidateCommand() *cobra.Command {
 	var (
 		registry                   oci.Options

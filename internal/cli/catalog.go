@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -34,33 +33,6 @@ which the catalog points at, or a folder or .tar, whose manifests it carries inl
 		addBundleRegistryFlags(command, &builder.Registry)
 	}
 	return cmd
-}
-
-// wordFlag is a flag that takes one of a few words.
-type wordFlag[T ~string] struct {
-	value *T
-	words []T
-}
-
-func (f wordFlag[T]) String() string { return string(*f.value) }
-func (f wordFlag[T]) Type() string   { return "string" }
-
-func (f wordFlag[T]) Set(word string) error {
-	if !slices.Contains(f.words, T(word)) {
-		return fmt.Errorf("use one of %q", f.words)
-	}
-	*f.value = T(word)
-	return nil
-}
-
-// between asks for some arguments, and shows the command's form if they are wrong.
-func between(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
-			return fmt.Errorf("usage: %s", cmd.UseLine())
-		}
-		return nil
-	}
 }
 
 func addPlacementFlags(cmd *cobra.Command, builder *catalog.Builder) {

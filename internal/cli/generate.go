@@ -27,13 +27,6 @@ func newGenerateCommand() *cobra.Command {
 	return cmd
 }
 
-// commandGroup fails on a mistyped subcommand, where cobra would print help and succeed.
-func commandGroup(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	cmd.AddCommand(commands...)
-	return cmd
-}
-
 // generateInProject writes what run makes or, with --stdout, prints the manifests in streamDir.
 func generateInProject(cmd *cobra.Command, streamDir string, run func(*generate.Project) (generate.Files, error)) error {
 	name, _ := cmd.Flags().GetString("package")

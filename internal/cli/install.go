@@ -5,14 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	crlog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/splice/splice/internal/install"
 	"github.com/splice/splice/internal/render"
@@ -116,26 +111,4 @@ CRDs, definitions, instances, children and packages stay as they are, and a late
 	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "the controller's namespace; by default the one that it is found in")
 	connection.AddFlags(cmd.Flags())
 	return cmd
-}
-
-func connect(connection *genericclioptions.ConfigFlags) (client.WithWatch, error) {
-	crlog.SetLogger(logr.Discard())
-	config, err := restConfig(connection)
-	if err != nil {
-		return nil, err
-	}
-	return client.NewWithWatch(config, client.Options{})
-}
-
-func restConfig(connection *genericclioptions.ConfigFlags) (*rest.Config, error) {
-	config, err := connection.ToRESTConfig()
-	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
-	}
-	// With no kubeconfig, kubectl's loader falls back on a port where no cluster has listened for years.
-	if config.Host == clientcmd.ClusterDefaults.Server && *connection.APIServer == "" {
-		return nil, fmt.Errorf("no cluster is configured: set %s or pass --kubeconfig", clientcmd.RecommendedConfigPathEnvVar)
-	}
-	config.QPS = -1
-	return config, nil
 }

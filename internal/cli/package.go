@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/splice/splice/internal/draw"
@@ -17,30 +15,12 @@ import (
 	"github.com/splice/splice/internal/render"
 )
 
-func addPackageRegistryFlags(flags *pflag.FlagSet, registry *packages.Registry) {
-	registry.Cache = packages.UserCache()
-	flags.BoolVar(&registry.PlainHTTP, "plain-http", false, "reach registries without TLS")
-	flags.BoolVar(&registry.SkipTLSVerify, "insecure-skip-tls-verify", false, "accept any certificate from a registry")
-	flags.StringVar(&registry.CAFile, "ca-file", "", "a `file` of further authorities to trust for registries")
-}
-
-// reportDiagnostics prints an error that is a package's diagnostics as render does.
-func reportDiagnostics(cmd *cobra.Command, err error) error {
-	if diagnostics, ok := errors.AsType[manifest.Diagnostics](err); ok {
-		fmt.Fprintln(cmd.ErrOrStderr(), diagnostics)
-		return errReported
-	}
-	return err
-}
-
 func newPackageCommand() *cobra.Command {
 	var registry packages.Registry
-	cmd := &cobra.Command{
-		Use: "package", Aliases: []string{"xpkg"}, Short: "Build, push and inspect Crossplane packages, with no Docker",
-		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
+	cmd := commandGroup("package", "Build, push and inspect Crossplane packages, with no Docker",
+		newPackageBuildCommand(&registry), newPackagePushCommand(&registry), newPackageInspectCommand(&registry))
+	cmd.Aliases = []string{"xpkg"}
 	addPackageRegistryFlags(cmd.PersistentFlags(), &registry)
-	cmd.AddCommand(newPackageBuildCommand(&registry), newPackagePushCommand(&registry), newPackageInspectCommand(&registry))
 	return cmd
 }
 

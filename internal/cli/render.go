@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,49 +13,8 @@ import (
 
 	"github.com/splice/splice/internal/crossplane"
 	"github.com/splice/splice/internal/draw"
-	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/render"
 )
-
-// offline are the flags that the commands which need no cluster share.
-type offline struct {
-	render.Inputs
-	xrds []string
-}
-
-func (o *offline) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&o.Observed, "observed", nil, "a file or folder with the children's live state; may be repeated")
-	cmd.Flags().StringArrayVarP(&o.Required, "required-resources", "e", nil, "a file or folder of objects to read and not render, credentials among them; may be repeated")
-	cmd.Flags().StringArrayVar(&o.ContextFiles, "context-files", nil, "KEY=PATH of a JSON or YAML value that pipelines start with; may be repeated")
-	cmd.Flags().StringArrayVar(&o.ContextValues, "context-values", nil, "KEY=VALUE that pipelines start with; may be repeated")
-	cmd.Flags().StringArrayVar(&o.xrds, "xrd", nil, "one more PATH")
-	cmd.Flags().StringArrayVar(&o.Packages, "package", nil, "a Crossplane package to take schemas from: an image, a file or a folder; may be repeated")
-	addPackageRegistryFlags(cmd.Flags(), &o.Registry)
-	cmd.Flags().SetNormalizeFunc(crossplaneSpellings)
-	_ = cmd.Flags().MarkHidden("xrd")
-	cmd.Flags().StringVarP(&o.Namespace, "namespace", "n", "default", "the namespace of objects that name none")
-}
-
-// run renders the files and prints every diagnostic.
-func (o *offline) run(cmd *cobra.Command, paths []string) (*render.Workspace, []*render.Instance, error) {
-	if err := checkNamespace(o.Namespace); err != nil {
-		return nil, nil, err
-	}
-	o.Paths, o.Stdin = append(paths, o.xrds...), cmd.InOrStdin()
-	workspace, instances, diagnostics, err := o.Render(cmd.Context())
-	return workspace, instances, cmp.Or(printDiagnostics(cmd, diagnostics), reportDiagnostics(cmd, err))
-}
-
-// printDiagnostics returns errReported unless they are only warnings.
-func printDiagnostics(cmd *cobra.Command, diagnostics manifest.Diagnostics) error {
-	for _, diagnostic := range diagnostics {
-		fmt.Fprintln(cmd.ErrOrStderr(), diagnostic)
-	}
-	if diagnostics.Err() != nil {
-		return errReported
-	}
-	return nil
-}
 
 func newRenderCommand() *cobra.Command {
 	var o offline

@@ -16,18 +16,12 @@ import (
 func newRolloutCommand() *cobra.Command {
 	connection := genericclioptions.NewConfigFlags(false)
 	connection.Namespace = nil
-	group := &cobra.Command{
-		Use:   "rollout",
-		Short: "See and steer how a definition's newest revision reaches its instances",
-		Long: `See and steer how a definition's newest revision reaches its instances.
+	group := commandGroup("rollout", "See and steer how a definition's newest revision reaches its instances", newRolloutStatusCommand(connection))
+	group.Long = `See and steer how a definition's newest revision reaches its instances.
 
 A DEFINITION is the name of a ResourceGraphDefinition or of a Composition, if need
-be as rgd/NAME or composition/NAME. Its annotation splice.run/rollout gives the waves.`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
+be as rgd/NAME or composition/NAME. Its annotation splice.run/rollout gives the waves.`
 	connection.AddFlags(group.PersistentFlags())
-	group.AddCommand(newRolloutStatusCommand(connection))
 	for _, verb := range []struct {
 		name, short, done string
 		command           rollout.Command

@@ -14,13 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/splice/splice/internal/vet"
 )
-
-// errReported is a failure of which the user has already been told.
-var errReported = errors.New("already reported")
 
 // Main runs the command line, and returns the exit status.
 func Main() int {
@@ -103,11 +99,6 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
-func verbose(cmd *cobra.Command) bool {
-	on, _ := cmd.Flags().GetBool("verbose")
-	return on
-}
-
 func newVersionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
@@ -122,18 +113,4 @@ func version() string {
 		return info.Main.Version
 	}
 	return "(devel)"
-}
-
-func needPaths(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return fmt.Errorf("give at least one file or folder, as in: %s examples/superapp", cmd.CommandPath())
-	}
-	return nil
-}
-
-func checkNamespace(name string) error {
-	if len(validation.IsDNS1123Label(name)) > 0 {
-		return fmt.Errorf("--namespace %q is not a valid name: use lower-case letters, digits and -", name)
-	}
-	return nil
 }

@@ -1,14 +1,12 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/splice/splice/internal/crossplane"
@@ -47,10 +45,7 @@ It picks by apiVersion and kind, and lets other kinds pass.`,
 			if err != nil {
 				return err
 			}
-			encoder := json.NewEncoder(cmd.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			encoder.SetEscapeHTML(false)
-			return encoder.Encode(schema)
+			return manifest.WriteJSON(cmd.OutOrStdout(), schema, "  ")
 		},
 	}
 }
@@ -60,7 +55,7 @@ func authoredKinds() ([]*apiextensionsv1.CustomResourceDefinition, error) {
 	objects, err := install.Objects(install.Options{CRDsOnly: true})
 	crds := []*apiextensionsv1.CustomResourceDefinition{unittest.Schema()}
 	for _, object := range objects {
-		kind, _, _ := unstructured.NestedString(object.Object, "spec", "names", "kind")
+		kind := manifest.Text(object, "spec", "names", "kind")
 		if slices.Contains([]string{"ResourceGraphDefinition", crossplane.DefinitionKind.Kind, crossplane.CompositionKind.Kind}, kind) {
 			crd := &apiextensionsv1.CustomResourceDefinition{}
 			err = errors.Join(err, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, crd))

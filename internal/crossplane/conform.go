@@ -13,23 +13,10 @@ import (
 // conform returns a value of the status as the API server would store it. Otherwise
 // it would never equal the stored one, and be written on every pass.
 func (e *evaluation) conform(value any, schema *props, at manifest.Path) any {
-	var actual string
-	switch value.(type) {
-	case nil:
+	if value == nil {
 		return nil
-	case map[string]any:
-		actual = "object"
-	case []any:
-		actual = "array"
-	case bool:
-		actual = "boolean"
-	case string:
-		actual = "string"
-	case int64:
-		actual = "integer"
-	default:
-		actual = "number"
 	}
+	actual := TypeOf(value)
 	if schema.Type != "" && schema.Type != actual && (schema.Type != "number" || actual != "integer") {
 		e.failures = append(e.failures, fmt.Errorf("the pipeline gives %s the type %s, and the XRD gives it the type %s", at, actual, schema.Type))
 		return nil
@@ -68,4 +55,21 @@ func (e *evaluation) conform(value any, schema *props, at manifest.Path) any {
 		}
 	}
 	return fields
+}
+
+// TypeOf names the type of a value that a pipeline gave, as a schema would.
+func TypeOf(value any) string {
+	switch value.(type) {
+	case map[string]any:
+		return "object"
+	case []any:
+		return "array"
+	case bool:
+		return "boolean"
+	case string:
+		return "string"
+	case int64:
+		return "integer"
+	}
+	return "number"
 }

@@ -2,6 +2,9 @@ package helm
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"math"
 	"strconv"
 	"sync/atomic"
@@ -97,4 +100,11 @@ func (r *reconciler) watchRecords(ctx context.Context) error {
 			}
 		},
 	}})
+}
+
+// digest is short enough for a label.
+func digest(values ...any) string {
+	hash := sha256.New()
+	_ = json.NewEncoder(hash).Encode(values) // All came from JSON.
+	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
 }

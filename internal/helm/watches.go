@@ -1,9 +1,6 @@
 package helm
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -13,8 +10,6 @@ import (
 	"text/template"
 
 	"github.com/Masterminds/sprig/v3"
-	"helm.sh/helm/v4/pkg/chart/common"
-	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/strvals"
@@ -103,43 +98,4 @@ func overlay(base, top map[string]any) map[string]any {
 		}
 	}
 	return merged
-}
-
-// source is a chart's files, as they were when the operator started.
-type source struct {
-	name, version, digest string
-	files                 []*archive.BufferedFile
-	readsCapabilities     bool
-}
-
-func newSource(c *chart.Chart) *source {
-	s := &source{name: c.Name(), version: c.Metadata.Version, readsCapabilities: readsCapabilities(c)}
-	contents := map[string][]byte{}
-	for _, file := range c.Raw {
-		s.files = append(s.files, &archive.BufferedFile{Name: file.Name, ModTime: file.ModTime, Data: file.Data})
-		contents[file.Name] = file.Data
-	}
-	s.digest = digest(contents)
-	return s
-}
-
-// load returns a chart for one action, which prunes and renames its subcharts.
-func (s *source) load() (*chart.Chart, error) {
-	files := make([]*archive.BufferedFile, len(s.files))
-	for i, file := range s.files {
-		files[i] = new(*file)
-	}
-	return loader.LoadFiles(files)
-}
-
-func readsCapabilities(c *chart.Chart) bool {
-	return c.Metadata.KubeVersion != "" || slices.ContainsFunc(c.Dependencies(), readsCapabilities) ||
-		slices.ContainsFunc(c.Raw, func(f *common.File) bool { return bytes.Contains(f.Data, []byte("Capabilities")) })
-}
-
-// digest is short enough for a label.
-func digest(values ...any) string {
-	hash := sha256.New()
-	_ = json.NewEncoder(hash).Encode(values) // All came from JSON.
-	return fmt.Sprintf("%x", hash.Sum(nil)[:16])
 }

@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/splice/splice/internal/compose"
-	"github.com/splice/splice/internal/kro/expr"
 )
 
 // ChildKinds returns the kinds that instances make.
@@ -30,31 +29,6 @@ func (g *Graph) Nodes() []compose.Node {
 		}
 	}
 	return nodes
-}
-
-// trace tells a Tracer which way a condition went.
-func (e *evaluation) trace(res *resource, field string, condition *expr.Expression, holds bool) {
-	if e.tracer != nil {
-		e.tracer(way(res, field, condition, holds), true)
-	}
-}
-
-// traceAll tells a Tracer of every way that there is.
-func (e *evaluation) traceAll() {
-	for _, res := range e.graph.resources {
-		for _, holds := range []bool{true, false} {
-			for _, condition := range res.includeWhen {
-				e.tracer(way(res, "includeWhen", condition, holds), false)
-			}
-			for _, condition := range res.readyWhen {
-				e.tracer(way(res, "readyWhen", condition, holds), false)
-			}
-		}
-	}
-}
-
-func way(res *resource, field string, condition *expr.Expression, holds bool) string {
-	return res.id + ": " + field + " " + expr.Quote(condition.Source) + map[bool]string{true: " is true", false: " is false"}[holds]
 }
 
 // Outline returns the fields in which a definition's status, and a revision's, show the graph.

@@ -2,7 +2,6 @@ package olm
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/splice/splice/internal/manifest"
@@ -134,55 +132,6 @@ func (r *removal) letPlanFinish(ctx context.Context, sub *v1alpha1.Subscription)
 		isOver := plan.Status.Phase == v1alpha1.InstallPlanPhaseComplete || plan.Status.Message != ""
 		return !plan.Spec.Approved || isOver || time.Now().After(giveUp), "", nil
 	})
-}
-
-// versions returns a package's CSVs in the namespace, oldest first. OLM notes the package on each, so they are found with no Subscription.
-func (c *Cluster) versions(ctx context.Context, pkg string, sub *v1alpha1.Subscription) ([]*v1alpha1.ClusterServiceVersion, error) {
-	csvs, err := c.originals(ctx, c.Namespace)
-	csvs = slices.DeleteFunc(csvs, func(csv *v1alpha1.ClusterServiceVersion) bool {
-		if noted := packageOf(csv); noted != "" {
-			return noted != pkg
-		}
-		return sub == nil || (csv.Name != sub.Status.InstalledCSV && csv.Name != sub.Status.CurrentCSV)
-	})
-	slices.SortFunc(csvs, func(a, b *v1alpha1.ClusterServiceVersion) int { return a.Spec.Version.Compare(b.Spec.Version.Version) })
-	return csvs, err
-}
-
-// originals returns CSVs but for OLM's copies, which it puts in every namespace that an operator watches.
-func (c *Cluster) originals(ctx context.Context, namespace string) (csvs []*v1alpha1.ClusterServiceVersion, _ error) {
-	notCopied, err := labels.Parse("!" + v1alpha1.CopiedLabelKey)
-	if err != nil {
-		return nil, err
-	}
-	objects, err := c.list(ctx, []client.ObjectList{&v1alpha1.ClusterServiceVersionList{}}, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: notCopied})
-	for _, obj := range objects {
-		if csv := obj.(*v1alpha1.ClusterServiceVersion); !csv.IsCopied() {
-			csvs = append(csvs, csv)
-		}
-	}
-	return csvs, err
-}
-
-func packageOf(csv *v1alpha1.ClusterServiceVersion) string {
-	var noted struct {
-		Properties []struct {
-			Type  string
-			Value struct{ PackageName string }
-		}
-	}
-	// Other properties have values of other shapes. Decoding goes on past them.
-	_ = json.Unmarshal([]byte(csv.Annotations["operatorframework.io/properties"]), &noted)
-	for _, property := range noted.Properties {
-		if property.Type == "olm.package" {
-			return property.Value.PackageName
-		}
-	}
-	return ""
-}
-
-func among(csvs []*v1alpha1.ClusterServiceVersion, obj client.Object) bool {
-	return slices.ContainsFunc(csvs, func(csv *v1alpha1.ClusterServiceVersion) bool { return csv.UID == obj.GetUID() })
 }
 
 func (r *removal) planGroup(ctx context.Context, ours []*v1alpha1.ClusterServiceVersion) error {

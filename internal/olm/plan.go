@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/operator-framework/api/pkg/operators/v1alpha1"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -121,34 +120,4 @@ func (c *Cluster) awaitPlan(ctx context.Context, name string) error {
 		}
 		return plan.Status.Phase == v1alpha1.InstallPlanPhaseComplete, reported, nil
 	})
-}
-
-func (c *Cluster) awaitCSV(ctx context.Context, name string) error {
-	return c.await(ctx, fmt.Sprintf("ClusterServiceVersion %s/%s to succeed", c.Namespace, name), func() (bool, string, error) {
-		csv, err := named[v1alpha1.ClusterServiceVersion](ctx, c, name)
-		if csv == nil || csv.IsCopied() {
-			return false, "", err
-		} else if succeeded(csv) {
-			return true, "", nil
-		}
-		if csv.Status.Phase == v1alpha1.CSVPhaseFailed {
-			err = ErrFailed
-		}
-		return false, c.csvTrouble(ctx, csv), err
-	})
-}
-
-func (c *Cluster) csvTrouble(ctx context.Context, csv *v1alpha1.ClusterServiceVersion) string {
-	reasons := []string{explain(string(csv.Status.Phase), string(csv.Status.Reason), csv.Status.Message)}
-	for _, requirement := range csv.Status.RequirementStatus {
-		if requirement.Status != v1alpha1.RequirementStatusReasonPresent {
-			reasons = append(reasons, explain(requirement.Kind+" "+requirement.Name, string(requirement.Status)))
-		}
-	}
-	for _, spec := range csv.Spec.InstallStrategy.StrategySpec.DeploymentSpecs {
-		if d, _ := named[appsv1.Deployment](ctx, c, spec.Name); d != nil {
-			reasons = append(reasons, c.troubleOf(ctx, d))
-		}
-	}
-	return join("; ", reasons...)
 }

@@ -114,15 +114,6 @@ func (in *installation) assess(ctx context.Context, sub *v1alpha1.Subscription) 
 	return s, nil
 }
 
-func succeeded(csv *v1alpha1.ClusterServiceVersion) bool {
-	return csv.Status.Phase == v1alpha1.CSVPhaseSucceeded
-}
-
-func cameUp(csv *v1alpha1.ClusterServiceVersion) bool {
-	hasRun := slices.ContainsFunc(csv.Status.Conditions, func(c v1alpha1.ClusterServiceVersionCondition) bool { return c.Phase == v1alpha1.CSVPhaseSucceeded })
-	return succeeded(csv) || (hasRun && csv.Status.Phase != v1alpha1.CSVPhaseFailed)
-}
-
 // subscribe installs or upgrades through OLM v0. It writes nothing until it knows of no obstacle.
 func (in *installation) subscribe(ctx context.Context, live *v1alpha1.Subscription) error {
 	group, err := in.missingGroup(ctx, in.bundle.CSV, in.InstallMode)

@@ -1,23 +1,14 @@
 package packages
 
 import (
-	"bytes"
-	"cmp"
-	"compress/gzip"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
-	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/oci"
 )
 
@@ -98,74 +89,6 @@ func load(file string) (*Package, v1.Image, error) {
 	return p, image, err
 }
 
-// A Build says what to pack.
-type Build struct {
-	// Root is the source's folder. Examples is a folder in it, and Ignore are patterns, to leave out.
-	Root, Examples string
-	Ignore         []string
-	// One of these may name the image of the package's program.
-	RuntimeImage, RuntimeTarball string
-	// File is the one to write: by default NAME.xpkg in Root.
-	File string
-}
-
-// Build checks a package's source, and returns the file that it has packed it into.
-func (r Registry) Build(ctx context.Context, b Build, warnings io.Writer) (file string, _ error) {
-	if inside, err := filepath.Rel(b.Root, b.Examples); err == nil && !strings.HasPrefix(inside, "..") {
-		b.Examples = inside
-	}
-	p, err := ReadFolder(b.Root, append(b.Ignore, b.Examples))
-	if err != nil {
-		return "", err
-	}
-	var image v1.Image
-	if b.RuntimeTarball != "" {
-		image, err = oci.Load(b.RuntimeTarball)
-	} else if b.RuntimeImage != "" {
-		image, err = r.Pull(ctx, b.RuntimeImage)
-	} else if p.Kind != Configuration {
-		fmt.Fprintf(warnings, "warning: this %s has no program to run: pass --embed-runtime-image or --embed-runtime-image-tarball\n", p.Kind)
-	}
-	if err == nil {
-		image, err = p.Image(image)
-	}
-	if err != nil {
-		return "", err
-	}
-	file = cmp.Or(b.File, filepath.Join(b.Root, filepath.Base(p.Name)+".xpkg"))
-	return file, oci.Save(file, "", image)
-}
-
-// Publish checks package files and pushes them to ref. Several, one for each platform, become an index.
-func (r Registry) Publish(ctx context.Context, ref string, files []string) (v1.Hash, error) {
-	if err := qualified(ref); err != nil {
-		return v1.Hash{}, err
-	}
-	index, platforms := v1.ImageIndex(empty.Index), map[string]string{}
-	for _, file := range files {
-		_, image, err := load(file)
-		if err == nil {
-			image, err = annotate(image)
-		}
-		if err != nil {
-			return v1.Hash{}, err
-		} else if len(files) == 1 {
-			return r.Push(ctx, ref, image)
-		}
-		config, err := image.ConfigFile()
-		if err != nil {
-			return v1.Hash{}, err
-		}
-		platform := &v1.Platform{OS: config.OS, Architecture: config.Architecture, Variant: config.Variant}
-		if other, taken := platforms[platform.String()]; taken {
-			return v1.Hash{}, fmt.Errorf("%s and %s are both for %s: give one file for each platform", other, file, platform)
-		}
-		platforms[platform.String()] = file
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
-	}
-	return r.Push(ctx, ref, index)
-}
-
 // NewIndex answers Resolve's questions, each once. at says how to reach a reference, and under what name.
 // Built-in functions are left out of the answers.
 func NewIndex(ctx context.Context, at func(ref string) (Registry, string, error)) Index {
@@ -217,59 +140,4 @@ func Pulled(dependencies []Dependency) (pulled []Dependency) {
 		}
 	}
 	return pulled
-}
-
-// A Cache is a folder that holds each package.yaml by its image's digest. One that is "",
-// or cannot be written, holds nothing. What has not been used for a month is dropped.
-type Cache string
-
-// UserCache is in the user's cache folder.
-func UserCache() Cache {
-	dir, err := os.UserCacheDir()
-	if err != nil {
-		return ""
-	}
-	return Cache(filepath.Join(dir, "splice", "packages"))
-}
-
-const cacheSuffix = ".package.gz"
-
-// Get returns nil for what is missing or damaged.
-func (c Cache) Get(digest v1.Hash) []byte {
-	path := filepath.Join(string(c), digest.Hex+cacheSuffix)
-	packed, err := os.ReadFile(path)
-	if c == "" || err != nil {
-		return nil
-	}
-	reader, err := gzip.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil
-	}
-	stream, err := io.ReadAll(io.LimitReader(reader, manifest.MaxFileSize+1))
-	if err != nil {
-		return nil
-	}
-	_ = os.Chtimes(path, time.Time{}, time.Now())
-	return stream
-}
-
-func (c Cache) put(digest v1.Hash, stream []byte) {
-	if c == "" || os.MkdirAll(string(c), 0o700) != nil {
-		return
-	}
-	entries, _ := os.ReadDir(string(c))
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && strings.HasSuffix(entry.Name(), cacheSuffix) && time.Since(info.ModTime()) > 30*24*time.Hour {
-			_ = os.Remove(filepath.Join(string(c), entry.Name()))
-		}
-	}
-	file, err := os.CreateTemp(string(c), "*"+cacheSuffix)
-	if err != nil {
-		return
-	}
-	defer os.Remove(file.Name())
-	writer := gzip.NewWriter(file)
-	if _, err := writer.Write(stream); errors.Join(err, writer.Close(), file.Close()) == nil {
-		_ = os.Rename(file.Name(), filepath.Join(string(c), digest.Hex+cacheSuffix))
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/splice/splice/internal/crossplane"
 	"github.com/splice/splice/internal/kinds"
 	"github.com/splice/splice/internal/manifest"
 )
@@ -16,7 +17,7 @@ func misfits(value any, schema *kinds.Schema, at manifest.Path) (problems manife
 	if value == nil || schema == nil || schema.Type == "" {
 		return nil
 	}
-	if actual := typeOf(value); actual != schema.Type && (actual != "integer" || schema.Type != "number") {
+	if actual := crossplane.TypeOf(value); actual != schema.Type && (actual != "integer" || schema.Type != "number") {
 		problem := manifest.Problem{Path: at, Message: fmt.Sprintf("must be of type %s, not %s", schema.Type, actual)}
 		if schema.Type == "string" {
 			problem.Hint = "put it in quotes"
@@ -36,20 +37,4 @@ func misfits(value any, schema *kinds.Schema, at manifest.Path) (problems manife
 		problems = append(problems, misfits(fields[name], field, at.Key(name))...)
 	}
 	return problems
-}
-
-func typeOf(value any) string {
-	switch value.(type) {
-	case map[string]any:
-		return "object"
-	case []any:
-		return "array"
-	case bool:
-		return "boolean"
-	case string:
-		return "string"
-	case int64:
-		return "integer"
-	}
-	return "number"
 }

@@ -2,11 +2,9 @@ package render
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/splice/splice/internal/compose"
@@ -91,29 +89,8 @@ func (o *Outline) learn(instance *Instance) {
 	}
 }
 
-// DefinedCRDs returns the CRDs that the definitions give, sorted by name.
-func (w *Workspace) DefinedCRDs() (crds []*apiextensionsv1.CustomResourceDefinition) {
-	for a := range maps.Values(w.apis) {
-		if a.defined && a.crd != nil {
-			crds = append(crds, a.crd)
-		}
-	}
-	slices.SortFunc(crds, func(a, b *apiextensionsv1.CustomResourceDefinition) int { return cmp.Compare(a.Name, b.Name) })
-	return crds
-}
-
 // ResourceID returns a child's ID without its place in a collection.
 func ResourceID(child compose.Child) string {
 	id, _, _ := strings.Cut(child.ID, "[")
 	return id
-}
-
-// GivenCRDs returns the valid ones among the files.
-func (w *Workspace) GivenCRDs() (crds []*apiextensionsv1.CustomResourceDefinition) {
-	for kind, a := range w.apis {
-		if slices.Contains(w.CRDs, a.source) && w.api(kind).crd != nil {
-			crds = append(crds, a.crd)
-		}
-	}
-	return crds
 }

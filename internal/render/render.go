@@ -85,6 +85,18 @@ func (w *Workspace) Render(ctx context.Context, options Options) []*Instance {
 	return instances
 }
 
+// RenderOne renders an instance that is not among the files, as if it were the only one. It is nil
+// if the instance is refused. The Workspace's own Diagnostics stay as they are.
+func (w *Workspace) RenderOne(ctx context.Context, document *manifest.Document, options Options) (*Instance, manifest.Diagnostics) {
+	if gvk := document.GroupVersionKind(); !w.Defines(gvk.GroupKind()) {
+		return nil, document.Locate(manifest.Problems{{Path: manifest.Path{"kind"}, Message: fmt.Sprintf("no definition among the files serves %s in %s", gvk.Kind, gvk.GroupVersion())}})
+	}
+	instances, diagnostics := w.Instances, w.Diagnostics
+	defer func() { w.Instances, w.Diagnostics = instances, diagnostics }()
+	w.Instances, w.Diagnostics = []*manifest.Document{document}, nil
+	return append(w.Render(ctx, options), nil)[0], w.Sorted()
+}
+
 // admit does to an object of a custom kind what the API server would.
 func (r *renderer) admit(a *api, object *unstructured.Unstructured) manifest.Problems {
 	if a.admitter == nil {

@@ -6,10 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/diagram"
-	"github.com/splice/splice/internal/install"
-	"github.com/splice/splice/internal/render"
 )
 
 func newGraphCommand() *cobra.Command {
@@ -48,35 +45,5 @@ the resources that its pipeline makes for that one are added.`,
 	}
 	o.addFlags(cmd)
 	cmd.Flags().StringVarP(&format, "output", "o", "text", "text, mermaid, dot or svg")
-	return cmd
-}
-
-func newRBACCommand() *cobra.Command {
-	var o offline
-	var controller compose.ServiceAccount
-	cmd := &cobra.Command{
-		Use:   "rbac PATH...",
-		Short: "Print the roles that definitions need",
-		Long: `Print the roles that the controller needs to serve definitions, and those
-of the ServiceAccount that a definition names in splice.run/service-account.`,
-		Example: "  splice rbac examples/superapp | kubectl apply -f -",
-		Args:    needPaths,
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			workspace, instances, err := o.run(cmd, paths)
-			if err != nil {
-				return err
-			}
-			workspace.Diagnostics = nil
-			workspace.RequireXRDs()
-			rights := workspace.Rights(instances)
-			if err := printDiagnostics(cmd, workspace.Sorted()); err != nil {
-				return err
-			}
-			return render.WriteYAML(cmd.OutOrStdout(), install.Roles(rights, controller))
-		},
-	}
-	o.addFlags(cmd)
-	cmd.Flags().StringVar(&controller.Namespace, "controller-namespace", install.DefaultNamespace, "where the controller is installed")
-	cmd.Flags().StringVar(&controller.Name, "controller-account", install.Account, "the ServiceAccount that the controller runs as")
 	return cmd
 }
