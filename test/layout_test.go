@@ -2,7 +2,9 @@
 package test
 
 import (
+	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -10,32 +12,30 @@ import (
 
 const module = "github.com/splice/splice/"
 
-// layers go from the top down. A package may import its own folder, and the layers below.
-var layers = [][]string{
-	{"cmd", "bench", "deploy/image"},
-	{"internal/cli"},
-	{"internal/explain", "internal/diff", "internal/unittest", "internal/diagram"},
-	{"internal/live"},
-	{"internal/dev", "internal/vet", "internal/scaffold", "internal/olm", "internal/scorecard"},
-	{"internal/controller", "internal/helm", "internal/ansible", "internal/catalog"},
-	{"internal/devcluster", "internal/bundle", "internal/hosted"},
-	{"internal/install"},
-	{"internal/render"},
-	{"internal/provider"},
-	{"internal/packages"},
-	{"internal/engine"},
-	{"internal/cluster"},
-	{"internal/dialects"},
-	{"internal/kro", "internal/crossplane"},
-	{"internal/rollout"},
-	{"internal/compose"},
-	{"internal/kinds"},
-	{"internal/manifest", "internal/oci", "internal/draw", "internal/jsonschema", "deploy/chart"},
-	{"operators/elasticsearch"},
-	{"apply"},
+// readLayers returns the manual's table of packages, from the top down.
+// A package may import its own folder, and the layers below.
+func readLayers(t *testing.T) (layers [][]string) {
+	t.Helper()
+	page, err := os.ReadFile("../docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, section, _ := strings.Cut(string(page), "## Packages")
+	section, _, _ = strings.Cut(section, "\n## ")
+	for _, row := range regexp.MustCompile("(?m)^\\| `(.+?)` \\|").FindAllStringSubmatch(section, -1) {
+		folders := strings.Split(strings.ReplaceAll(row[1], "/*", ""), "`, `")
+		for i, folder := range folders {
+			// A row spells internal/ only once.
+			if strings.HasPrefix(folders[0], "internal/") && !strings.Contains(folder, "/") {
+				folders[i] = "internal/" + folder
+			}
+		}
+		layers = append(layers, folders)
+	}
+	return layers
 }
 
-func layerOf(path string) (layer int, folder string) {
+func layerOf(layers [][]string, path string) (layer int, folder string) {
 	for i, folders := range layers {
 		for _, folder := range folders {
 			if path == module+folder || strings.HasPrefix(path, module+folder+"/") {
@@ -56,14 +56,15 @@ func goList(t *testing.T, args ...string) []string {
 }
 
 func TestImportsPointDown(t *testing.T) {
+	layers := readLayers(t)
 	for _, line := range goList(t, "-f", `{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}`, "../...") {
 		paths := strings.Fields(line)
-		layer, folder := layerOf(paths[0])
+		layer, folder := layerOf(layers, paths[0])
 		if layer < 0 {
-			t.Errorf("%s is in no layer", paths[0])
+			t.Errorf("%s is not in the table in docs/architecture.md", paths[0])
 		}
 		for _, imported := range paths[1:] {
-			if below, other := layerOf(imported); below >= 0 && below <= layer && other != folder {
+			if below, other := layerOf(layers, imported); below >= 0 && below <= layer && other != folder {
 				t.Errorf("%s imports %s, which is not below it", paths[0], imported)
 			}
 		}
