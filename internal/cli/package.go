@@ -107,9 +107,10 @@ func newPackageInspectCommand(registry *packages.Registry) *cobra.Command {
 				objects, summary.Objects = append(objects, object.Unstructured), append(summary.Objects, object.GetKind()+" "+object.GetName())
 			}
 			out := cmd.OutOrStdout()
-			if format == "yaml" {
+			switch format {
+			case "yaml":
 				return render.WriteYAML(out, objects)
-			} else if format == "json" {
+			case "json":
 				return manifest.WriteJSON(out, summary, "  ")
 			}
 			line := func(label, value string) {

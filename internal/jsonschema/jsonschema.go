@@ -109,9 +109,10 @@ func respell(s node) {
 				}
 			}
 		case node:
-			if key == "not" || key == "items" {
+			switch key {
+			case "not", "items":
 				respell(inner)
-			} else if key == "properties" {
+			case "properties":
 				for _, property := range inner {
 					respell(property.(node))
 				}

@@ -113,7 +113,7 @@ func deploy(t *testing.T) {
 	root := clustertest.Root(t)
 	must(t, os.MkdirAll(filepath.Join(root, ".cache"), 0o755))
 	var err error
-	bed.project, err = os.MkdirTemp(filepath.Join(root, ".cache"), "elasticsearch-") // As deep in the module as the original.
+	bed.project, err = os.MkdirTemp(filepath.Join(root, ".cache"), "elasticsearch-") //nolint:usetesting // It must be as deep in the module as the original.
 	must(t, err)
 	bed.cleanups = append(bed.cleanups, func() { _ = os.RemoveAll(bed.project) })
 	sh(t, `for name in Makefile Dockerfile PROJECT config api; do cp -R "$1/operators/elasticsearch/$name" .; done`, root)

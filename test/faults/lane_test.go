@@ -222,7 +222,7 @@ func (l *lane) run(t *testing.T, schedule func()) {
 		}
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if l.suite.add(l.fired); t.Failed() || *showTrace {
+		if l.add(l.fired); t.Failed() || *showTrace {
 			t.Logf("%s, %s:\n%s", l.name, l.dialect, l.trace.String())
 		}
 	}()

@@ -44,9 +44,9 @@ func (l *lane) wipe() {
 	})
 	l.stop()
 	l.remove(l.world()["Composition/"+l.name])
-	l.discard(l.object(map[string]string{
-		kroDialect:        "{apiVersion: internal.kro.run/v1alpha1, kind: GraphRevision, metadata: {name: all}}",
-		crossplaneDialect: "{apiVersion: apiextensions.crossplane.io/v1, kind: CompositionRevision, metadata: {name: all}}",
+	l.discard(l.object("{%s, metadata: {name: all}}", map[string]string{
+		kroDialect:        "apiVersion: internal.kro.run/v1alpha1, kind: GraphRevision",
+		crossplaneDialect: "apiVersion: apiextensions.crossplane.io/v1, kind: CompositionRevision",
 	}[l.dialect]))
 	l.removeCRD("apps", func() {})
 	l.mu.Lock()

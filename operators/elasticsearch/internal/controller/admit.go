@@ -95,7 +95,7 @@ func (p *pass) keepSecrets(ctx context.Context) error {
 		running = append(running, pod.secrets)
 	}
 	if p.refusal = p.Generate(time.Now(), running); p.refusal != nil || !secure {
-		return nil
+		return nil //nolint:nilerr // A refusal goes to the status, and no retry would help.
 	}
 	for _, secret := range []*corev1.Secret{p.Secret(objects.Credentials, p.Secrets.Credentials), p.Secret(objects.Certificates, p.Secrets.Certificates)} {
 		if err := p.keep(ctx, secret, live[secret.Name]); err != nil {
