@@ -14,10 +14,14 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/splice/splice/internal/compose"
 	"github.com/splice/splice/internal/devcluster"
 )
 
@@ -106,11 +110,11 @@ func (l *lane) terminateNamespace(meanwhile func()) {
 		if !deleting(stored) {
 			return nil
 		}
-		return l.send("finalizes", stored, func(ctx context.Context, client dynamic.ResourceInterface) error {
+		return l.send("finalizes", stored, func(ctx context.Context, namespaces dynamic.ResourceInterface) error {
 			finalized := stored.DeepCopy()
 			finalized.Object["spec"] = nil
 			delete(finalized.Object, keyField)
-			_, err := client.Update(ctx, finalized, metav1.UpdateOptions{}, "finalize")
+			_, err := namespaces.Update(ctx, finalized, metav1.UpdateOptions{}, "finalize")
 			return err
 		})
 	})
@@ -178,6 +182,21 @@ func (l *lane) restartServer() {
 	l.restarting.Store(true)
 	defer l.restarting.Store(false)
 	must(l.t, l.cluster.RestartAPIServer(l.t.Context()))
+	l.establishCRDs()
+}
+
+// establishCRDs touches those that a restart caught half made, which the server would leave until its resync in five minutes.
+func (l *lane) establishCRDs() {
+	crds := l.user.Resource(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"))
+	list, err := crds.List(l.t.Context(), metav1.ListOptions{})
+	must(l.t, err)
+	for _, crd := range list.Items {
+		if compose.FindCondition(compose.ConditionsOf(&crd), string(apiextensionsv1.Established)).Status != compose.True {
+			touch := fmt.Appendf(nil, `{"metadata":{"annotations":{"faults.test/restarted":%q}}}`, list.GetResourceVersion())
+			_, err := crds.Patch(l.t.Context(), crd.GetName(), types.MergePatchType, touch, metav1.PatchOptions{})
+			must(l.t, client.IgnoreNotFound(err))
+		}
+	}
 }
 
 // loseLease runs two real processes with leader election, and cuts the leader off from its Lease alone.
