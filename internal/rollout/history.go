@@ -2,7 +2,9 @@ package rollout
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -87,7 +89,11 @@ func ReadRevision(obj *unstructured.Unstructured) Revision {
 	r := Revision{Name: obj.GetName(), Policy: compose.Annotation(obj, PolicyAnnotation), Brake: compose.Annotation(obj, BrakeAnnotation)}
 	number, _, _ := unstructured.NestedInt64(obj.Object, "spec", "revision")
 	if text := compose.Annotation(obj, StateAnnotation); text != "" {
-		if err := json.Unmarshal([]byte(text), &r.State); err != nil {
+		err := json.Unmarshal([]byte(text), &r.State)
+		if counts := []int{r.Wave, r.Goal, r.Total, r.Pruning, r.Released}; err == nil && (slices.Min(counts) < 0 || slices.Max(counts) > math.MaxInt32) {
+			err = errors.New("a count is out of range")
+		}
+		if err != nil {
 			r.State = State{Number: number, Phase: Halted, Message: fmt.Sprintf("the annotation %s was changed: %v", StateAnnotation, err)}
 		}
 	}
