@@ -71,21 +71,47 @@ type metricChange struct {
 }
 
 // playMetrics keeps the metrics that plays define. A metric's first description stays.
-func playMetrics(registry prometheus.Registerer) http.Handler {
-	var descriptions sync.Map
+func playMetrics(registry metrics.RegistererGatherer) http.Handler {
+	var mu sync.Mutex
+	descriptions := map[string]string{}
+	keep := func(change metricChange) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if _, known := descriptions[change.Name]; !known {
+			if other := change.clash(registry); other != "" {
+				return fmt.Errorf("its series would mix with those of %s; use another name", other)
+			}
+			descriptions[change.Name] = change.Description
+		}
+		return change.apply(registry, descriptions[change.Name])
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /metrics", func(w http.ResponseWriter, r *http.Request) {
 		var change metricChange
 		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&change)
 		if err == nil {
-			first, _ := descriptions.LoadOrStore(change.Name, change.Description)
-			err = change.apply(registry, first.(string))
+			err = keep(change)
 		}
 		if err != nil {
 			http.Error(w, fmt.Sprintf("metric %q: %v", change.Name, err), http.StatusBadRequest)
 		}
 	})
 	return mux
+}
+
+// clash names a metric such as a histogram x beside a gauge x_count. The registry accepts both, and then fails every scrape.
+func (c metricChange) clash(registry prometheus.Gatherer) string {
+	families, _ := registry.Gather() // It returns what it can.
+	for _, family := range families {
+		sample := family.GetMetric()[0]
+		for _, suffix := range []string{"_count", "_sum", "_bucket"} {
+			if family.GetName() == c.Name+suffix && cmp.Or(c.Histogram, c.Summary) != nil ||
+				c.Name == family.GetName()+suffix && (sample.Histogram != nil || sample.Summary != nil) {
+				return family.GetName()
+			}
+		}
+	}
+	return ""
 }
 
 func (c metricChange) apply(registry prometheus.Registerer, help string) error {

@@ -27,6 +27,7 @@ func TestPlayMetrics(t *testing.T) {
 		{`{"name": "g", "gauge": {"subtract": 7}}`, 200},
 		{`{"name": "h", "histogram": {"observe": 2}}`, 200},
 		{`{"name": "s", "summary": {"observe": 4}}`, 200},
+		{`{"name": "h_count", "gauge": {}}`, 400},
 		{`{"name": "two", "summary": {}, "gauge": {}}`, 400},
 		{`{"name": "none"}`, 400},
 		{`{"gauge": {}}`, 400},
@@ -46,4 +47,21 @@ func TestPlayMetrics(t *testing.T) {
 	if diff := cmp.Diff(map[string]float64{"c": 3, "g": -7, "h": 2, "s": 4}, got); diff != "" {
 		t.Error(diff)
 	}
+}
+
+// FuzzPlayMetrics checks that no play breaks the operator's own metrics.
+func FuzzPlayMetrics(f *testing.F) {
+	f.Add(`{"name": "c", "description": "d", "counter": {"add": 2}}`, `{"name": "c", "gauge": {"set": 1}}`)
+	f.Add(`{"name": "h", "histogram": {"observe": 2}}`, `{"name": "h_count", "gauge": {"set": 1}}`)
+	f.Add(`{"name": "s_sum", "counter": {}}`, `{"name": "s", "summary": {}}`)
+	f.Fuzz(func(t *testing.T, first, second string) {
+		registry := prometheus.NewRegistry()
+		handler := playMetrics(registry)
+		for _, body := range []string{first, second} {
+			handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/metrics", strings.NewReader(body)))
+		}
+		if _, err := registry.Gather(); err != nil {
+			t.Error(err)
+		}
+	})
 }

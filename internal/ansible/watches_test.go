@@ -113,3 +113,16 @@ func TestWhichDependentsAreWatched(t *testing.T) {
 		}
 	}
 }
+
+func FuzzWatches(f *testing.F) {
+	f.Add("role: widget\n  reconcilePeriod: 5s\n  vars: {a: b}\n  finalizer: {name: a.example.com/f, vars: {state: absent}}")
+	f.Add("role: a.b.c\n  selector: {matchLabels: {a: b}}\n  blacklist: [{version: v1, kind: Secret}]")
+	f.Fuzz(func(t *testing.T, rest string) {
+		watches, err := readWatch(t, rest)
+		for _, w := range watches {
+			if err == nil && (w.Role == "") == (w.Playbook == "") {
+				t.Errorf("accepted with the role %q and the playbook %q", w.Role, w.Playbook)
+			}
+		}
+	})
+}
