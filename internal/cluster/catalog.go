@@ -32,6 +32,8 @@ type CRD struct {
 	Fault string
 	// Revision changes whenever what the CRD serves does.
 	Revision string
+
+	generation int64
 }
 
 // catalog knows the kinds. Those of CRDs come from a watch, since discovery lags behind it.
@@ -91,7 +93,7 @@ func summarize(item *Item) (*CRD, error) {
 		return nil, err
 	}
 	spec := stored.Spec
-	crd := &CRD{Item: item, GroupKind: schema.GroupKind{Group: spec.Group, Kind: spec.Names.Kind}, Labels: stored.Metadata.Labels}
+	crd := &CRD{Item: item, GroupKind: schema.GroupKind{Group: spec.Group, Kind: spec.Names.Kind}, Labels: stored.Metadata.Labels, generation: stored.Metadata.Generation}
 	for _, version := range spec.Versions {
 		resource := Resource{GroupVersionKind: crd.WithVersion(version.Name), Plural: spec.Names.Plural, Namespaced: spec.Scope == apiextensionsv1.NamespaceScoped}
 		if version.Served && version.Storage {

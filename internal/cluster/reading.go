@@ -24,6 +24,24 @@ func ReadingOf(resource Resource, obj *unstructured.Unstructured) Reading {
 	return Reading{Selection: Selection{Resource: resource, Namespace: obj.GetNamespace(), Name: obj.GetName()}, Objects: []*unstructured.Unstructured{obj}}
 }
 
+// ReadingOfItem is ReadingOf, without decoding the object.
+func ReadingOfItem(resource Resource, item *Item) Reading {
+	version := &unstructured.Unstructured{}
+	version.SetNamespace(item.Namespace)
+	version.SetName(item.Name)
+	version.SetUID(item.UID)
+	version.SetResourceVersion(item.ResourceVersion)
+	return ReadingOf(resource, version)
+}
+
+// Reading is that of the CRD's spec.
+func (crd *CRD) Reading() Reading {
+	reading := ReadingOfItem(crdResource, crd.Item)
+	reading.Objects[0].SetGeneration(crd.generation)
+	reading.SpecOnly = true
+	return reading
+}
+
 // SpecReadingOf is the Reading of one object's spec. It holds on to nothing else of obj.
 func SpecReadingOf(resource Resource, obj *unstructured.Unstructured) Reading {
 	identity := &unstructured.Unstructured{}

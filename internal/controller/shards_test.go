@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
@@ -21,10 +22,35 @@ import (
 	"github.com/splice/splice/internal/rollout"
 )
 
-const servedBy = `{.metadata.annotations.splice\.run/served-by}`
+const (
+	servedBy = `{.metadata.annotations.splice\.run/served-by}`
+	noBrake  = `splice.run/prune-brake: "off"`
+)
 
-// stalls holds, by API group, a lock that keeps shard a from hearing of that group's instances.
+// stalls holds a context until whose end, by API group, shard a hears nothing of that
+// group, or, by a CRD's path, the main shard's write to it is held up.
 var stalls sync.Map
+
+func stall(t *testing.T, what string) (resume func()) {
+	stalled, resume := context.WithCancel(t.Context())
+	stalls.Store(what, stalled)
+	return resume
+}
+
+func awaitStall(what string) {
+	if stalled, found := stalls.Load(what); found {
+		<-stalled.(context.Context).Done()
+	}
+}
+
+type slowWritesTransport struct{ next http.RoundTripper }
+
+func (t slowWritesTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method != http.MethodGet {
+		awaitStall(request.URL.Path)
+	}
+	return t.next.RoundTrip(request)
+}
 
 type stallingTransport struct{ next http.RoundTripper }
 
@@ -43,9 +69,7 @@ func (t stallingTransport) RoundTrip(request *http.Request) (*http.Response, err
 
 func (b stallingBody) Read(into []byte) (int, error) {
 	n, err := b.ReadCloser.Read(into)
-	if stall, found := stalls.Load(b.group); found {
-		<-stall.(context.Context).Done()
-	}
+	awaitStall(b.group)
 	return n, err
 }
 
@@ -62,8 +86,11 @@ func TestShards(t *testing.T) {
 			user, err := e.Cluster.Admin(e.Namespace + name)
 			e.Must(err)
 			config := rest.CopyConfig(user.Config)
-			if name == "a" {
+			switch name {
+			case "a":
 				config.Wrap(func(next http.RoundTripper) http.RoundTripper { return stallingTransport{next} })
+			case "main":
+				config.Wrap(func(next http.RoundTripper) http.RoundTripper { return slowWritesTransport{next} })
 			}
 			running.Go(func() {
 				if err := controller.Run(ctx, config, controller.Options{Shard: shard}); err != nil {
@@ -76,7 +103,11 @@ func TestShards(t *testing.T) {
 			t.Run("moves", func(t *testing.T) { t.Parallel(); inBothDialects(t, parallel, s.moves) })
 			t.Run("waves", func(t *testing.T) { t.Parallel(); inBothDialects(t, parallel, s.wavesAndTheBrake) })
 			t.Run("claims", func(t *testing.T) { s.claims(dialect{env: parallel(t)}) })
+			t.Run("old revisions", func(t *testing.T) { t.Parallel(); inBothDialects(t, parallel, s.oldRevisions) })
 		})
+		// These hold up watches that all kinds share.
+		t.Run("a new default", func(t *testing.T) { s.newDefault(dialect{env: serial(t)}) })
+		t.Run("arrivals", func(t *testing.T) { inBothDialects(t, serial, s.arrivalsAtLaggingWatches) })
 		for _, name := range []string{"a", "b"} {
 			for _, r := range s.requests(name) {
 				instances := slices.Contains([]string{"apps", "claims"}, r.Resource)
@@ -100,6 +131,11 @@ func (s shards) requests(shard string) []devcluster.Request {
 		s.Error(err)
 	}
 	return requests
+}
+
+// reads counts a shard's reads past its watches in d's namespace.
+func (s shards) reads(d dialect, shard string) int {
+	return len(slices.DeleteFunc(s.requests(shard), func(r devcluster.Request) bool { return r.Verb != "list" || r.Namespace != d.Namespace }))
 }
 
 // expectWrites compares what a shard has written to the children in d's namespace.
@@ -131,20 +167,15 @@ func (s shards) moves(d dialect) {
 	d.Await(mover, servedBy, "shard=a")
 
 	// Shard a goes on believing that the instance is its own, and sees its child being changed.
-	stall, resume := context.WithCancel(d.Context())
-	defer resume()
-	stalls.Store(d.Namespace+".example.com", stall)
-	reads := func() int {
-		return len(slices.DeleteFunc(s.requests("a"), func(r devcluster.Request) bool { return r.Verb != "list" || r.Namespace != d.Namespace }))
-	}
+	resume := stall(d.T, d.Namespace+".example.com")
 	d.Patch(mover, `{"metadata":{"labels":{"shard":"b"}},"spec":{"size":"xl"}}`)
 	d.Patch(stray, `{"metadata":{"labels":{"shard":"b"}}}`)
 	d.Patch(doomed, `{"metadata":{"labels":{"shard":null}}}`)
 	d.Delete(doomed)
 	d.Await(child, "{.data.size} "+uid, "xl "+before)
-	since := reads()
+	since := s.reads(d, "a")
 	clustertest.Eventually(d, func() error {
-		if reads() == since {
+		if s.reads(d, "a") == since {
 			return fmt.Errorf("shard a has not tried to set %s back", child.GetName())
 		}
 		return nil
@@ -154,6 +185,12 @@ func (s shards) moves(d dialect) {
 	d.Await(stray, servedBy, "shard=b")
 	d.AwaitGone(doomed)
 	d.Patch(mover, `{"metadata":{"labels":{"shard":null}}}`)
+	// So signs a shard whose selector overlaps, as during an upgrade. The two must not answer each other at once.
+	taken := time.Now()
+	d.Patch(stray, `{"metadata":{"annotations":{"splice.run/served-by":"shard=c"}}}`)
+	if d.Await(stray, servedBy, "shard=b"); time.Since(taken) < 5*time.Second {
+		d.Errorf("shard b took an instance back after %s", time.Since(taken))
+	}
 	d.Await(mover, servedBy, "")
 	d.Await(child, "{.data.size} "+uid, "xl "+before)
 	s.expectWrites(d, "a", "patch mover-x")
@@ -205,4 +242,100 @@ func (s shards) claims(d dialect) {
 	d.Await(d.configMap("x"), "{.data.size}", "xl")
 	s.expectWrites(d, "a", "patch x")
 	s.expectWrites(d, "b", "patch x")
+}
+
+func (s shards) oldRevisions(d dialect) {
+	d.publish("", part{id: "x", value: "v0"})
+	pinned := d.appIn("b", "pinned")
+	first := d.awaitRollout(func(*live.Rollout) bool { return true }).Revisions[0].Name
+	d.Patch(pinned, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, rollout.PinAnnotation, first))
+	for i := range 6 {
+		d.publish("", part{id: "x", value: fmt.Sprint("v", i+1)})
+	}
+	d.awaitRollout(func(r *live.Rollout) bool { return len(r.Revisions) == 6 && r.Revisions[5].Name == first })
+
+	lists := func() int {
+		return len(slices.DeleteFunc(s.requests("main"), func(r devcluster.Request) bool {
+			return r.Verb != "list" || !strings.Contains(r.URI, d.Namespace+".example.com/") || strings.Contains(r.URI, "labelSelector")
+		}))
+	}
+	before := lists()
+	for i := range 4 {
+		d.appIn("none", fmt.Sprint("app", i))
+		time.Sleep(200 * time.Millisecond) // Or one look at the revisions would cover them all.
+	}
+	if n := lists() - before; n > 1 {
+		d.Errorf("for one pin, the main shard listed all instances %d times more", n)
+	}
+	d.Await(d.configMap("pinned-x"), "{.data.value}", "v0")
+}
+
+// A Composition's edit rests on a default that comes with its XRD's.
+func (s shards) newDefault(d dialect) {
+	d.publish("", part{id: "x", value: "one"}, part{id: "data", value: "data"})
+	app := d.appIn("a", "app")
+	data := d.configMap("app-data")
+
+	resume := stall(d.T, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/apps."+d.Namespace+".example.com")
+	d.Apply(strings.Replace(appXRD, "lean:", "keep: {type: boolean, default: true}, lean:", 1))
+	text := d.text(noBrake, part{id: "x", value: "two"}, part{id: "data", value: "data", optional: true})
+	d.Apply(strings.ReplaceAll(text, "$xr.spec.lean", "(not $xr.spec.keep)"))
+	d.Await(d.configMap("app-x"), "{.data.value}", "two")
+	d.Patch(app, `{"spec":{"size":"xl"}}`)
+	if d.AwaitReady(app); !d.Exists(data) {
+		d.Fatal("a wanted child was pruned before the CRD was written")
+	}
+
+	// The CRD is written, but the shard has not heard of it, and its watch goes on under the old schema.
+	stall(d.T, "apiextensions.k8s.io")
+	stall(d.T, d.Namespace+".example.com")
+	resume()
+	d.Await(d.Object(appXRD), `{.status.conditions[?(@.type=="Established")].observedGeneration}`, "2")
+	for range 3 {
+		since := s.reads(d, "a")
+		d.Patch(d.configMap("app-x"), fmt.Sprintf(`{"metadata":{"annotations":{"poke":"%d"}}}`, since))
+		clustertest.Eventually(d, func() error {
+			if !d.Exists(data) {
+				d.Fatal("a wanted child was pruned under the old schema")
+			} else if s.reads(d, "a") == since {
+				return fmt.Errorf("shard a has not looked at %s again", app.GetName())
+			}
+			return nil
+		})
+	}
+}
+
+// Shard a gets instances of whose revision and children its watches know too little.
+func (s shards) arrivalsAtLaggingWatches(d dialect) {
+	d.publish(noBrake, part{id: "x", value: "one"}, part{id: "data", value: "data"})
+	d.publish(noBrake, part{id: "x", value: "two"})
+	d.appIn("a", "resident")
+	d.Await(d.configMap("resident-x"), "{.data.value}", "two")
+
+	resumeRevisions := stall(d.T, map[bool]string{true: "internal.kro.run", false: "apiextensions.crossplane.io"}[d.isKro])
+	d.command(rollout.Undo)
+	mover, data := d.appIn("b", "mover"), d.configMap("mover-data")
+	d.Await(data, "{.data.value}", "data")
+	before := d.Read(data, uid)
+	// Once it has set this back, it has heard of the mover's children.
+	d.Delete(d.configMap("resident-x"))
+	d.Await(d.configMap("resident-x"), "{.data.value}", "two")
+
+	resumeChildren := stall(d.T, "v1")
+	doomed := d.appIn("b", "doomed")
+	d.Patch(doomed, `{"metadata":{"labels":{"shard":"a"}}}`)
+	d.Delete(doomed)
+	d.Patch(mover, `{"metadata":{"labels":{"shard":"a"}},"spec":{"size":"xl"}}`)
+	d.Await(d.configMap("mover-x"), "{.data.size}", "xl")
+	if d.AwaitReady(mover); !d.Exists(data) {
+		d.Error("a child that the undo had brought back was pruned")
+	}
+	resumeRevisions()
+	resumeChildren()
+	d.AwaitGone(doomed)
+	if d.Exists(d.configMap("doomed-data")) {
+		d.Error("an instance went and left its child behind")
+	}
+	d.Await(d.configMap("mover-x"), "{.data.value}", "one")
+	d.Await(data, uid, before)
 }

@@ -61,7 +61,7 @@ func (k *kind) enqueueBatch() {
 func (k *kind) enqueueEach() {
 	var unchanged []types.NamespacedName
 	for _, item := range k.watch.All() {
-		if obj, err := item.Object(); err != nil || unserved(obj) {
+		if obj, err := item.Object(); err != nil || Unserved(obj) {
 			k.queue.Add(item.NamespacedName)
 		} else {
 			unchanged = append(unchanged, item.NamespacedName)
@@ -79,11 +79,11 @@ func (k *kind) enqueueEach() {
 	}
 }
 
-// unserved says whether an instance is being deleted, or has a generation that its status does not know.
-func unserved(instance *unstructured.Unstructured) bool {
-	conditions, _ := compose.StatusOf(instance)["conditions"].([]any)
-	return instance.GetDeletionTimestamp() != nil || !slices.ContainsFunc(conditions, func(condition any) bool {
+// Unserved says whether an object is being deleted, or has a generation that its status does not know.
+func Unserved(obj *unstructured.Unstructured) bool {
+	conditions, _ := compose.StatusOf(obj)["conditions"].([]any)
+	return obj.GetDeletionTimestamp() != nil || !slices.ContainsFunc(conditions, func(condition any) bool {
 		fields, _ := condition.(map[string]any)
-		return fields["observedGeneration"] == instance.GetGeneration()
+		return fields["observedGeneration"] == obj.GetGeneration()
 	})
 }

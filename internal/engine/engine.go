@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -141,7 +142,7 @@ func (e *Engine) start(service Service, replaced *kind) *kind {
 		engine: e, resource: service.Resource, stop: stop, stopped: make(chan struct{}),
 		log:   e.Log.With("kind", service.Resource.GroupKind().String()),
 		queue: NewQueue[types.NamespacedName](), instances: map[types.NamespacedName]*instance{}, orphaning: map[types.UID]bool{},
-		tallies: map[string]tally{},
+		tallies: map[string]tally{}, spared: map[types.UID]time.Time{},
 	}
 	k.service.Store(&service)
 	subscription := e.Cluster.Subscribe(cluster.Selection{Resource: service.Resource, Labels: e.Shard.text}, cluster.Topic{}, k.instanceChanged)

@@ -36,9 +36,11 @@ type kind struct {
 	stopped chan struct{}
 	// unsettled says that steer waits for outcomes.
 	unsettled atomic.Bool
-	// foreign holds the watch of all shards' instances. It and silent are steer's.
+	// foreign holds the watch of all shards' instances. It, silent and spared are steer's.
 	foreign cluster.Interests
 	silent  silence
+	// spared says when old revisions were last found to be named by another shard's instance.
+	spared map[types.UID]time.Time
 
 	mu        sync.Mutex
 	instances map[types.NamespacedName]*instance
@@ -83,7 +85,7 @@ type instance struct {
 	since   time.Time
 	// toldHeld says that its status tells of the brake.
 	toldHeld bool
-	// arrived is when it came from another shard.
+	// arrived is when it came from another shard, until this one has signed it.
 	arrived time.Time
 }
 
@@ -224,7 +226,10 @@ func (k *kind) end(name types.NamespacedName, p *pass) {
 		k.postpone(name)
 	}
 	p.state.busy, p.state.heard = false, nil
-	p.state.unserved = p.instance == nil || unserved(p.instance)
+	p.state.unserved = p.instance == nil || Unserved(p.instance)
+	if p.instance != nil && p.signed() {
+		p.state.arrived = time.Time{}
+	}
 	p.state.toldHeld = compose.FindCondition(p.notices, compose.PrunesHeld).Type != ""
 }
 

@@ -36,7 +36,7 @@ func (p *pass) prune(ctx context.Context, plan *compose.Plan) error {
 	if err != nil || !slices.ContainsFunc(wave, p.undeleted) || p.braked(plan, wave) {
 		return err
 	}
-	current, err := p.inputsAreCurrent(ctx, wanted)
+	current, err := p.inputsAreCurrent(ctx, plan, wanted)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,7 @@ func (p *pass) prune(ctx context.Context, plan *compose.Plan) error {
 
 // inputsAreCurrent reads past the watches what the Plan came from. Each lags in its
 // own way, so together they can show a state that never was.
-func (p *pass) inputsAreCurrent(ctx context.Context, wanted map[compose.Ref]bool) (bool, error) {
+func (p *pass) inputsAreCurrent(ctx context.Context, plan *compose.Plan, wanted map[compose.Ref]bool) (bool, error) {
 	if p.kind.service.Load().Composer != p.service.Composer {
 		return false, nil
 	}
@@ -64,7 +64,7 @@ func (p *pass) inputsAreCurrent(ctx context.Context, wanted map[compose.Ref]bool
 		outdated.CompareAndSwap(false, !current)
 		return err
 	}
-	for _, input := range slices.Concat(p.service.Sources, slices.Collect(maps.Values(p.found)), p.siblings(wanted)) {
+	for _, input := range slices.Concat(p.service.Sources, slices.Collect(maps.Values(p.found)), p.siblings(wanted), p.rolloutState(plan)) {
 		group.Go(func() error { return check(p.Cluster.Current(ctx, input)) })
 	}
 	if p.service.Current != nil {
@@ -103,16 +103,20 @@ func (p *pass) finalize(ctx context.Context) error {
 	if !slices.Contains(p.instance.GetFinalizers(), p.conventions.Finalizer()) {
 		return nil
 	}
-	var members []member
+	var known, members []member
 	var err error
-	if !p.kind.orphans(p.item) {
-		members, err = p.members()
+	orphans := p.kind.orphans(p.item)
+	if !orphans {
+		known, err = p.members()
 	}
 	if err == nil {
-		members, err = p.lastWave(members)
+		members, err = p.lastWave(known)
 	}
 	if err == nil {
 		err = p.delete(ctx, members)
+	}
+	if err == nil && len(members) == 0 && !p.signed() && !orphans {
+		err = p.awaitInherited(ctx, known)
 	}
 	if err != nil {
 		return p.giveUp(ctx, compose.Deleting, fmt.Errorf("deletion is blocked: %w", err))

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -97,6 +98,41 @@ func (p *pass) arriving() bool {
 		p.kind.queue.AddAfter(p.item.NamespacedName, wait)
 	}
 	return wait > 0
+}
+
+// awaitInherited returns errAgain unless the children that another shard made are all among those known.
+func (p *pass) awaitInherited(ctx context.Context, known []member) error {
+	inventory, _ := p.conventions.Inventory(p.instance) // members has read it.
+	for _, gvk := range inventory.Kinds {
+		watch, err := p.watchListed(gvk)
+		if err != nil {
+			return err
+		} else if watch == nil {
+			continue
+		}
+		selection := watch.Selection
+		selection.Labels = cmp.Or(inventory.Selector, selection.Labels)
+		fresh, err := p.Cluster.List(ctx, selection)
+		if err != nil {
+			return err
+		}
+		for _, item := range fresh {
+			if item.Owner == p.key && !slices.ContainsFunc(known, func(m member) bool { return m.UID == item.UID }) {
+				return fmt.Errorf("%w: the watch does not show the child %s yet", errAgain, item)
+			}
+		}
+	}
+	return nil
+}
+
+// rolloutState returns the revision that says which one the instance follows. Another shard
+// may have heard of its completion or its undoing, and made children that this one would prune.
+func (p *pass) rolloutState(plan *compose.Plan) []cluster.Reading {
+	h, _ := p.service.find(plan.Revision)
+	if h == nil || p.Shard.whole() {
+		return nil
+	}
+	return []cluster.Reading{cluster.ReadingOfItem(h.Watch.Resource, h.Items[0])}
 }
 
 // noteDeparture makes an instance wait again, though it is back before its next reconcile.

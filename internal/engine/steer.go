@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -226,6 +227,9 @@ const keptRevisions = 5
 
 // collect deletes the old revisions that no instance follows or names. It reports whether any are left for later.
 func (k *kind) collect(ctx context.Context, h *History, all []counted) (spare bool, err error) {
+	// Only a list of all instances shows what another shard's name, which is too dear for each outcome.
+	const respite = time.Minute
+	maps.DeleteFunc(k.spared, func(_ types.UID, since time.Time) bool { return time.Since(since) >= respite })
 	var unused []*cluster.Item
 	// The stable revision before the newest is where an undo goes.
 	for _, old := range h.Items[min(len(h.Items), max(keptRevisions, rollout.LineOf(h.Revisions[1:]).Stable()+2)):] {
@@ -233,6 +237,9 @@ func (k *kind) collect(ctx context.Context, h *History, all []counted) (spare bo
 		case slices.Contains(h.Keep, old.Name):
 		case slices.ContainsFunc(all, func(c counted) bool { return c.revision == old.Name || c.Mentions(old.Name) }):
 			spare = true
+		case !k.spared[old.UID].IsZero():
+			spare = true
+			k.queue.AddAfter(steering, respite-time.Since(k.spared[old.UID]))
 		default:
 			unused = append(unused, old)
 		}
@@ -243,8 +250,12 @@ func (k *kind) collect(ctx context.Context, h *History, all []counted) (spare bo
 	// The watch may not show a pin that was just set.
 	fresh, err := k.engine.Cluster.List(ctx, cluster.Selection{Resource: k.resource})
 	for _, old := range unused {
-		if err == nil && !slices.ContainsFunc(fresh, func(instance *cluster.Item) bool { return instance.Mentions(old.Name) }) {
+		switch {
+		case err != nil:
+		case !slices.ContainsFunc(fresh, func(instance *cluster.Item) bool { return instance.Mentions(old.Name) }):
 			err = h.Watch.Delete(ctx, old)
+		case !k.engine.Shard.whole():
+			k.spared[old.UID] = time.Now()
 		}
 	}
 	return true, err

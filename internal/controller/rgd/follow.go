@@ -2,10 +2,9 @@ package rgd
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/splice/splice/internal/cluster"
-	"github.com/splice/splice/internal/compose"
+	"github.com/splice/splice/internal/engine"
 )
 
 // follow serves the newest revision that the main shard has issued, and writes nothing. It reports whether the kind has a definition.
@@ -13,12 +12,7 @@ func (r *round) follow() (defined bool, err error) {
 	if r.history, err = r.readHistory(); err != nil {
 		return r.serving(), err
 	}
-	conditions, _ := compose.StatusOf(r.definition)["conditions"].([]any)
-	judged := slices.ContainsFunc(conditions, func(condition any) bool {
-		fields, _ := condition.(map[string]any)
-		return fields["observedGeneration"] == r.definition.GetGeneration()
-	})
-	if !judged && !r.unedited() || r.newest() == nil && r.serving() {
+	if engine.Unserved(r.definition) && !r.unedited() || r.newest() == nil && r.serving() {
 		// A revision is on its way. The engine keeps what it has, whose Sources are outdated, so it prunes nothing.
 		return true, nil
 	}

@@ -45,6 +45,10 @@ func (r *round) handOver() error {
 	}
 	service.Composer, service.ChildKinds, service.User = r.state.composer, r.state.graph.ChildKinds(), account.User()
 	service.Sources = []cluster.Reading{cluster.SpecReadingOf(r.definitions.Resource, r.definition)}
+	if !r.Shard.Main() {
+		// Until the revision's CRD is heard of, instances lack its defaults, on which a child may depend.
+		service.Sources = append(service.Sources, crd.Reading())
+	}
 	return r.serve(r.state, service)
 }
 

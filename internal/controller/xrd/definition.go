@@ -219,6 +219,13 @@ func (r *round) handOver() (composite, claim *cluster.CRD, err error) {
 	service := engine.Service{Resource: composite.Resources[0], Sources: sources, OnChange: changed}
 	c, functions := r.controller, r.state.madeOf.functions
 	service.Current = func(ctx context.Context) (bool, error) { return c.stillInstalled(ctx, functions) }
+	if !r.Shard.Main() {
+		// Until this XRD's CRD is written and heard of, instances lack its defaults, on which a child may depend.
+		service.Sources = append(service.Sources, composite.Reading())
+		if engine.Unserved(r.xrd) {
+			service.Current = func(context.Context) (bool, error) { return false, nil }
+		}
+	}
 	account, unbounded := crossplane.ServiceAccount(append(r.state.madeOf.accounts, compose.Annotation(r.xrd, compose.ServiceAccountAnnotation)))
 	if unbounded == nil {
 		service.Composer, service.Histories, service.User = r.state.composer, r.state.madeOf.histories, account.User()

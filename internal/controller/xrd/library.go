@@ -144,11 +144,7 @@ func (c *controller) readLibrary(crd *cluster.CRD) (found ingredients, sources [
 		}
 		found.accounts = append(found.accounts, e.account)
 		// Labels and annotations make a new revision too, so the generation would not do.
-		version := &unstructured.Unstructured{}
-		version.SetName(item.Name)
-		version.SetUID(item.UID)
-		version.SetResourceVersion(item.ResourceVersion)
-		found.compositions, sources = append(found.compositions, composition), append(sources, cluster.ReadingOf(l.compositions.Resource, version))
+		found.compositions, sources = append(found.compositions, composition), append(sources, cluster.ReadingOfItem(l.compositions.Resource, item))
 	}
 	found.functions = l.functions
 	return found, sources, nil
