@@ -26,7 +26,11 @@ const nobody = 65534
 
 // install makes this version of OpenSearch runnable, and returns the image that stands for it.
 func (h *hosts) install(t *testing.T, version string) string {
-	prefix := filepath.Dir(clustertest.Conda(t, "opensearch="+version))
+	packages := []string{"opensearch=" + version}
+	if strings.HasPrefix(version, "2.") {
+		packages = append(packages, "openjdk=21") // It needs the Security Manager, which Java 24 lacks.
+	}
+	prefix := filepath.Dir(clustertest.Conda(t, packages...))
 	image := "registry.example.com/opensearch:" + version
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -60,8 +64,10 @@ func (h *hosts) startNode(ctx context.Context, w *workload) error {
 	if out, err := prepare.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)
 	}
+	// OpenSearch 2 reads only the files that a policy names.
+	grant := fmt.Appendf(nil, `grant { permission java.io.FilePermission "%s/hosts", "read"; };`, shared)
 	variables, err := variablesOf(ctx, pod, w.ip)
-	if err != nil {
+	if err := errors.Join(err, os.WriteFile(home+"/hosts.policy", grant, 0o644)); err != nil {
 		return err
 	}
 	cmd := exec.Command(filepath.Join(prefix, "libexec/opensearch/bin/opensearch"), "-Epath.data="+data)
@@ -74,6 +80,7 @@ func (h *hosts) startNode(ctx context.Context, w *workload) error {
 			cmd.Args = append(cmd.Args, "-E"+v.Name+"="+v.Value)
 		case v.Name == "OPENSEARCH_JAVA_OPTS":
 			v.Value += " -Dopensearch.networkaddress.cache.ttl=0 -Dopensearch.networkaddress.cache.negative.ttl=0 -Djdk.net.hosts.file=" + shared + "/hosts"
+			v.Value += " -Djava.security.policy=" + home + "/hosts.policy"
 			fallthrough
 		default:
 			cmd.Env = append(cmd.Env, v.Name+"="+v.Value)
