@@ -118,6 +118,18 @@ func TestSample(t *testing.T) {
 	if must(t, r.child("-credentials", &credentials)); string(credentials.Data["password"]) != password {
 		t.Error("the password changed")
 	}
+
+	t.Log("a spec that is refused can still save them")
+	r.edit("volumeDeletionPolicy: Retain, version: '5.6.0'")
+	r.await(v1alpha1.Blocked, "is not supported")
+	clustertest.Eventually(t, func() error {
+		if owned := sh(t, `kubectl get -n "$1" pvc,secrets -o 'jsonpath={.items[*].metadata.ownerReferences[*].name}'`, r.Namespace); len(strings.Fields(owned)) != 1 {
+			return fmt.Errorf("want an owner on Cerebro's Secret alone, got %s", owned)
+		}
+		return nil
+	})
+	r.edit("volumeDeletionPolicy: Delete, version: null")
+	r.await(v1alpha1.Blocked, "cannot pull")
 	must(t, bed.client.Delete(t.Context(), r.get()))
 	r.count(&corev1.SecretList{}, 0)
 	r.count(&corev1.PersistentVolumeClaimList{}, 0)

@@ -105,6 +105,11 @@ func TestSmallCluster(t *testing.T) {
 
 	r.edit("elasticsearch-image: registry.example.com/opensearch:3.4.0")
 	r.await(v1alpha1.Blocked, "would be a downgrade")
+	// The budgets are kept up meanwhile.
+	var budget policyv1.PodDisruptionBudget
+	must(t, r.child("-master", &budget))
+	must(t, bed.client.Delete(t.Context(), &budget))
+	patiently(t, func() error { return r.child("-master", &budget) })
 	r.edit("elasticsearch-image: registry.example.com/opensearch:3.5.0, hot-data-volume: 2Gi, lifecycle: {deleteAfter: 2s}")
 	patiently(t, func() error {
 		var claim corev1.PersistentVolumeClaim
@@ -283,7 +288,10 @@ func TestLongUpgradeMendingAndRebirth(t *testing.T) {
 	r.edit("elasticsearch-image: registry.example.com/opensearch:2.19.1, hot-data-javaOpts: -XX:NoSuchOption")
 	r.await(v1alpha1.Blocked, "logs-hot-1 keeps crashing")
 	ledger.audit()
-	r.edit(fmt.Sprintf("elasticsearch-image: %s, hot-data-javaOpts: %q", bed.hosts.install(t, "3.5.0"), smallJVM))
+	// A spec.version that is left behind does not hide the upgrade.
+	r.edit(fmt.Sprintf("elasticsearch-image: %s, version: 2.19.1, hot-data-javaOpts: %q", bed.hosts.install(t, "3.5.0"), smallJVM))
+	r.await(v1alpha1.Blocked, "spec.version")
+	r.edit("version: null")
 	if got := r.await(v1alpha1.Running, "").Version; got != "opensearch 3.5.0" {
 		t.Errorf("the version is %s", got)
 	}

@@ -23,13 +23,10 @@ import (
 
 // act carries out the step. What is only upkeep reports through a condition, and stops nothing.
 func (p *pass) act(ctx context.Context) error {
+	p.Steady, p.Quorate, p.Serving = p.step.Steady, p.step.Quorate, p.serving()
 	if p.refusal != nil {
-		if p.stored != nil && p.Record.UUID != "" { // The bootstrap list goes all the same.
-			return errors.Join(p.write(ctx, p.RecordMap(), p.stored), p.steer(ctx))
-		}
-		return p.steer(ctx)
+		return errors.Join(p.protect(ctx), p.steer(ctx))
 	}
-	p.Steady, p.Serving = p.step.Steady, p.serving()
 	_, others := p.applier.ApplySet(ctx, apply.Set{Owner: p.Elasticsearch, Kinds: objects.Kinds(), Objects: p.Owned()})
 	nodes := p.applyNodes(ctx)
 	if p.step.Restart != nil && (p.rolling || nodes != nil) {
@@ -132,12 +129,7 @@ func (p *pass) tend(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, upkeepLimit)
 	defer cancel()
-	// Tiers and the attribute cannot be mixed, so an upgrade from one to the other finishes first.
-	if !slices.ContainsFunc(p.pods, func(pod pod) bool { return pod.Release.HasDataTiers() != p.Release.HasDataTiers() }) {
-		rule := lifecycle.RuleOf(&p.Spec, p.Release)
-		mover, err := lifecycle.Sweep(ctx, p.contact.Client, p.contact.node, rule, p.Spec.Curator.Image != "", time.Now())
-		p.condition("LifecycleActive", string(mover), err)
-	}
+	p.age(ctx)
 	if p.step.Stuck != nil {
 		why, err := p.contact.WhyStuck(ctx, *p.step.Stuck, p.step.StuckOn)
 		if err != nil {
@@ -152,4 +144,14 @@ func (p *pass) tend(ctx context.Context) error {
 		return p.contact.SetKibanaPassword(ctx, p.contactRelease(), p.KibanaPassword())
 	}
 	return nil
+}
+
+func (p *pass) age(ctx context.Context) {
+	// Tiers and the attribute cannot be mixed, so an upgrade from one to the other finishes first.
+	if slices.ContainsFunc(p.pods, func(pod pod) bool { return pod.Release.HasDataTiers() != p.Release.HasDataTiers() }) {
+		return
+	}
+	rule := lifecycle.RuleOf(&p.Spec, p.Release)
+	mover, err := lifecycle.Sweep(ctx, p.contact.Client, p.contact.node, rule, p.Spec.Curator.Image != "", time.Now())
+	p.condition("LifecycleActive", string(mover), err)
 }

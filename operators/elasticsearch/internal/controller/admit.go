@@ -44,6 +44,8 @@ func (p *pass) checkUpgrade() error {
 		before := p.Desired
 		before.Release = from
 		switch err := p.Release.CheckUpgrade(from); {
+		case err != nil && p.Spec.Version != "":
+			return fmt.Errorf("%w; spec.version is set, and counts in place of the image's tag", err)
 		case err != nil:
 			return err
 		case before.Secure() != p.Secure():

@@ -50,7 +50,8 @@ func (p *pass) connect(ctx context.Context) bool {
 
 // confirmReleases raises the newest release by what the nodes say, so that a wrong tag or spec.version is never recorded.
 func (p *pass) confirmReleases(ctx context.Context) error {
-	if !slices.ContainsFunc(p.pods, func(pod pod) bool { return pod.Release != p.newest }) {
+	// A new image may be of another release than a spec.version that was left as it was.
+	if !slices.ContainsFunc(p.pods, func(pod pod) bool { return pod.Release != p.newest || pod.image != p.Spec.Image }) {
 		return nil
 	}
 	versions, err := p.contact.Versions(ctx)

@@ -68,6 +68,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 		return ctrl.Result{}, err
 	}
+	if p.inherits() {
+		ctrl.LoggerFrom(ctx).Info("Waiting for the objects of an earlier resource of this name to be collected")
+		return ctrl.Result{RequeueAfter: r.Poll}, nil // Their deletion wakes us sooner.
+	}
 	if err := p.admit(ctx); err != nil {
 		return ctrl.Result{}, err
 	}

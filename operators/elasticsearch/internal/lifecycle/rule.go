@@ -17,8 +17,9 @@ import (
 const Attribute = "temp"
 
 const (
-	requireSetting = "index.routing.allocation.require." + Attribute
-	tierSetting    = "index.routing.allocation.include._tier_preference"
+	requireSetting  = "index.routing.allocation.require." + Attribute
+	tierSetting     = "index.routing.allocation.include._tier_preference"
+	replicasSetting = "index.number_of_replicas"
 	// WarmTiers is the tier preference of a warm index.
 	WarmTiers = "data_warm,data_hot"
 )
@@ -34,6 +35,8 @@ type Rule struct {
 	FreeSystem bool
 	// Alone says that no tier has a second node for a replica.
 	Alone bool
+	// WarmNodes is how many copies of a shard can be warm.
+	WarmNodes int
 }
 
 // RuleOf reads a spec that the CRD has accepted.
@@ -49,6 +52,7 @@ func RuleOf(spec *v1alpha1.ElasticsearchSpec, r release.Release) Rule {
 		DataTiers:   r.HasDataTiers(),
 		FreeSystem:  r.HasDataTiers() || !r.FiltersAutoExpand(),
 		Alone:       spec.HotReplicas == 1 && spec.WarmReplicas <= 1,
+		WarmNodes:   int(spec.WarmReplicas),
 	}
 	if warm := duration(spec.Lifecycle.WarmAfter); spec.WarmReplicas > 0 && (rule.DeleteAfter == 0 || warm < rule.DeleteAfter) {
 		rule.WarmAfter = warm

@@ -122,13 +122,20 @@ func next(i index, rule Rule, mover Mover, manager *manager, now time.Time) ([]r
 
 	created, err := strconv.ParseInt(i.settings["index.creation_date"], 10, 64)
 	older := func(age time.Duration) bool {
-		return mover == Operator && ages && age > 0 && err == nil && created > 0 && now.Sub(time.UnixMilli(created)) >= age
+		return ages && age > 0 && err == nil && created > 0 && now.Sub(time.UnixMilli(created)) >= age
 	}
-	if older(rule.DeleteAfter) {
+	if mover == Operator && older(rule.DeleteAfter) {
 		return []request{{http.MethodDelete, path, nil}}, nil
 	}
-	if changes := placement(i, rule, older(rule.WarmAfter)); changes != nil {
+	if changes := placement(i, rule, mover == Operator && older(rule.WarmAfter)); changes != nil {
 		requests = append(requests, request{http.MethodPut, path + "/_settings", changes})
+	}
+	if replicas, _ := strconv.Atoi(i.settings[replicasSetting]); older(rule.WarmAfter) && replicas >= rule.WarmNodes {
+		harm := "stays partly hot"
+		if mover == ILM && rule.DeleteAfter > 0 {
+			harm += ", and ILM will never delete it"
+		}
+		return requests, fmt.Errorf("%s has more copies than there are warm nodes, so it %s: raise warm-data-replicas, or lower its number_of_replicas", i.name, harm)
 	}
 	return requests, nil
 }
@@ -159,7 +166,7 @@ func hasFilter(i index) bool {
 			return true
 		}
 	}
-	return false
+	return i.settings["index.routing.allocation.exclude."+Attribute] != ""
 }
 
 // readIndices returns them by name. Closed ones count, since a policy can delete those too.
@@ -170,7 +177,7 @@ func readIndices(ctx context.Context, c *search.Client, manager *manager) ([]ind
 			Written *bool `json:"is_write_index"`
 		}
 	}
-	const wanted = "index.creation_date,index.lifecycle.name,index.routing.allocation.*"
+	const wanted = "index.creation_date,index.lifecycle.name,index.routing.allocation.*," + replicasSetting
 	err := c.Get(ctx, "/*/_settings/"+wanted+"?flat_settings=true&expand_wildcards=open,closed", &settings)
 	if err == nil {
 		err = c.Get(ctx, "/*/_alias?expand_wildcards=open,closed", &aliases)
@@ -222,7 +229,7 @@ func keepTemplate(ctx context.Context, c *search.Client, rule Rule) error {
 	}
 	if rule.Alone {
 		// A replica would take the only warm node, and strand its primary on the hot one.
-		want.Settings["index.number_of_replicas"] = "0"
+		want.Settings[replicasSetting] = "0"
 	}
 	var found map[string]template
 	if err := c.Get(ctx, templatePath+"?flat_settings=true", &found); err != nil && !search.HasCode(err, http.StatusNotFound) {

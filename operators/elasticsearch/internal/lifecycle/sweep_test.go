@@ -45,6 +45,12 @@ func TestSweep(t *testing.T) {
 PUT /logs-old/_settings {"index.routing.allocation.require.temp":"warm"}
 DELETE /logs-oldest`},
 		{reason: "nothing is deleted unless asked", release: "opensearch 3.5.0", indices: map[string]any{"logs-a": index(9999, requireSetting, "warm")}},
+		{reason: "an index that shuns hot nodes is not tied to them", release: "opensearch 3.5.0",
+			indices: map[string]any{"logs-a": index(1, requireSetting, "", "index.routing.allocation.exclude.temp", "hot")}},
+		{reason: "a replica with no warm node to go to is reported once it is due", release: "opensearch 3.5.0",
+			indices: map[string]any{"logs-a": index(1, replicasSetting, "1"), "logs-b": index(8, replicasSetting, "1")},
+			want:    `PUT /logs-b/_settings {"index.routing.allocation.require.temp":"warm"}`,
+			failure: "logs-b has more copies than there are warm nodes, so it stays partly hot: raise warm-data-replicas, or lower its number_of_replicas"},
 		{reason: "ILM by attribute", release: "elasticsearch 6.8.2", feature: "x-pack-ilm", deleteAfter: "30d",
 			indices: map[string]any{"logs-a": index(99), "logs-b": index(1, policy, "hot-warm-earlier"), "logs-theirs": index(1, policy, "theirs"), ".kibana": index(99)},
 			want: `PUT /_ilm/policy/POLICY {"policy":{"phases":{"delete":{"actions":{"delete":{}},"min_age":"2592000s"},"warm":{"actions":{"allocate":{"require":{"temp":"warm"}}},"min_age":"604800s"}}}}

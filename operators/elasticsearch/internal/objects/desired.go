@@ -46,8 +46,8 @@ type Desired struct {
 	Secrets Secrets
 	// Claims holds the StatefulSets' volumeClaimTemplates, which cannot change.
 	Claims map[plan.Tier][]corev1.PersistentVolumeClaim
-	// Steady says that a data node may be evicted.
-	Steady bool
+	// Steady says that a data node may be evicted, and Quorate that a master may.
+	Steady, Quorate bool
 	// Serving is the tier behind the Service.
 	Serving plan.Tier
 }
@@ -64,13 +64,9 @@ func Kinds() []client.Object {
 func (d *Desired) Owned() []client.Object {
 	discovery := d.service(d.Name+"-discovery", string(plan.Master), "transport", transportPort)
 	discovery.Spec.ClusterIP, discovery.Spec.PublishNotReadyAddresses = corev1.ClusterIPNone, true
-	evictable := 0
-	if d.Steady {
-		evictable = 1
-	}
 	owned := []client.Object{
 		discovery, d.service(d.Name, string(d.Serving), "http", HTTPPort),
-		d.budget("master", 1, plan.Master), d.budget("client", 1, plan.Client), d.budget("data", evictable, plan.Hot, plan.Warm),
+		d.budget("master", d.Quorate, plan.Master), d.budget("client", true, plan.Client), d.budget("data", d.Steady, plan.Hot, plan.Warm),
 	}
 	if d.Spec.Kibana.Image != "" {
 		owned = append(owned, d.kibana()...)
@@ -123,7 +119,11 @@ func (d *Desired) service(name, component, port string, number int32) *corev1.Se
 	return service
 }
 
-func (d *Desired) budget(name string, evictable int, tiers ...plan.Tier) *policyv1.PodDisruptionBudget {
+func (d *Desired) budget(name string, sparesOne bool, tiers ...plan.Tier) *policyv1.PodDisruptionBudget {
+	evictable := 0
+	if sparesOne {
+		evictable = 1
+	}
 	among := metav1.LabelSelectorRequirement{Key: ComponentLabel, Operator: metav1.LabelSelectorOpIn}
 	for _, tier := range tiers {
 		among.Values = append(among.Values, string(tier))

@@ -207,3 +207,18 @@ func TestSecretsLastAndLetTheOperatorIn(t *testing.T) {
 		t.Error("near its end, the certificate must be renewed by the same authority, and the nodes restarted")
 	}
 }
+
+func TestANewClusterStartsWithTheCurrentPassword(t *testing.T) {
+	d := desired("opensearch 3.5.0")
+	d.Record.UUID = ""
+	for _, password := range []string{"first", "second"} {
+		d.Secrets.Credentials = withRandom(d.Secrets.Credentials)
+		d.Secrets.Credentials[passwordKey] = []byte(password)
+		if err := d.Generate(time.Now(), nil); err != nil || !admits(d.Secrets.Credentials[usersKey], password) {
+			t.Errorf("the first users lack the password %q: %v", password, err)
+		}
+	}
+	if admits(d.Secrets.Credentials[usersKey], "first") {
+		t.Error("the earlier password still works")
+	}
+}

@@ -40,7 +40,7 @@ type Secrets struct {
 	UserCredentials, UserTLS           Data
 }
 
-// Generate adds what the generated Secrets lack. It replaces nothing but a certificate near its end.
+// Generate adds what the generated Secrets lack. It replaces only a certificate near its end, and an outdated hash.
 // running holds the SecretsAnnotation of each node's Pod.
 func (d *Desired) Generate(now time.Time, running []string) (err error) {
 	s := &d.Secrets
@@ -67,7 +67,8 @@ func (d *Desired) Generate(now time.Time, running []string) (err error) {
 	if d.Spec.Security.CredentialsSecret == "" {
 		s.Credentials = withRandom(s.Credentials, passwordKey)
 	}
-	if d.Release.IsOpenSearch() && len(s.Credentials[usersKey]) == 0 {
+	// A Secret that has outlasted its volumes may have the hash of an earlier password.
+	if users := s.Credentials[usersKey]; d.Release.IsOpenSearch() && (len(users) == 0 || d.Record.UUID == "" && !admits(users, d.Access().Password)) {
 		if s.Credentials[usersKey], err = internalUsers(d.Access().Password, d.KibanaPassword()); err != nil {
 			return err
 		}
@@ -113,6 +114,12 @@ func internalUsers(admin, kibana string) ([]byte, error) {
 admin: {hash: %q, backend_roles: [admin]}
 kibanaserver: {hash: %q}
 `, hashes...), nil
+}
+
+func admits(users []byte, password string) bool {
+	_, rest, _ := bytes.Cut(users, []byte(`admin: {hash: "`))
+	hash, _, _ := bytes.Cut(rest, []byte(`"`))
+	return bcrypt.CompareHashAndPassword(hash, []byte(password)) == nil
 }
 
 // Secret returns a generated Secret.

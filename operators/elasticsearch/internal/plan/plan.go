@@ -26,6 +26,8 @@ type Plan struct {
 	StuckOn string
 	// Steady says that any one data node may be evicted.
 	Steady bool
+	// Quorate says the same of any one master. A Pod can be ready without having joined.
+	Quorate bool
 	// Message says what is going on. It is empty once the cluster is as wanted.
 	Message string
 	// Blocked says that waiting will not help.
@@ -125,6 +127,7 @@ func (d *decision) steer() {
 		}
 	}
 	d.Steady = d.departing() == "" && d.Absent(Hot, Warm) == "" && d.weakness() == ""
+	d.Quorate = d.departing() == "" && d.Absent(Master) == ""
 }
 
 // mend replaces an outdated Pod that is out of the cluster, however the cluster is:
@@ -175,6 +178,6 @@ func (d *decision) restart() bool {
 			return d.say("waiting to restart %s: %s is moving", p.Name, shard)
 		}
 	}
-	d.Restart, d.Steady, d.Settings.Paused = &p, false, p.Tier.HoldsData()
+	d.Restart, d.Steady, d.Quorate, d.Settings.Paused = &p, false, false, p.Tier.HoldsData()
 	return d.say("restarting %s", p.Name)
 }

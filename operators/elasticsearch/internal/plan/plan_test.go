@@ -95,3 +95,13 @@ func TestDecide(t *testing.T) {
 		}
 	}
 }
+
+func TestAMasterMayBeEvictedOnlyWhileAllHaveJoined(t *testing.T) {
+	s := healthy()
+	if !Decide(s).Quorate {
+		t.Error("none may be evicted from a healthy cluster")
+	}
+	if delete(s.Cluster.Members, "c-master-1"); Decide(s).Quorate {
+		t.Error("a Pod that is ready counted as a vote")
+	}
+}
