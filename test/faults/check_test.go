@@ -12,6 +12,7 @@ import (
 
 	"github.com/splice/splice/internal/cluster"
 	"github.com/splice/splice/internal/compose"
+	"github.com/splice/splice/internal/engine"
 	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/render"
 )
@@ -152,6 +153,18 @@ func (l *lane) equalsRender(w world) error {
 		if err := l.compare(w, v, instance); err != nil {
 			return fmt.Errorf("unlike render: %s: %w", keyOf(instance), err)
 		}
+	}
+	return nil
+}
+
+// served checks the definition itself, since there may be no instance to show that it works.
+func (l *lane) served(w world) error {
+	definition, condition := w["ResourceGraphDefinition/"+l.name], "Ready"
+	if l.dialect == crossplaneDialect {
+		definition, condition = w["CompositeResourceDefinition/"+l.crd("apps")], "Established"
+	}
+	if definition == nil || engine.Unserved(definition) || compose.FindCondition(compose.ConditionsOf(definition), condition).Status != compose.True {
+		return fmt.Errorf("unfinished: the definition has the conditions %v", field(definition, "status", "conditions"))
 	}
 	return nil
 }

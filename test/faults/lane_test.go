@@ -260,6 +260,7 @@ func (l *lane) heal(v variant) {
 	if now, defined := l.variant(l.world()); !defined || now.broken || l.undefining() {
 		l.define(v)
 	}
+	l.await(l.served)
 	l.await(l.settled())
 }
 

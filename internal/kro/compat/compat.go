@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
@@ -65,6 +66,9 @@ func (c *changes) compare(path string, was, now *props) {
 		return
 	case now == nil:
 		c.add(path, "The schema was removed")
+		return
+	case was.Type == "" && (strings.HasPrefix(path, "status.") || strings.HasPrefix(path, "status[")):
+		// No reader relied on a type. A field loses its own while the kind that it comes from has no schema.
 		return
 	case was.Type != now.Type:
 		c.add(path, "Type changed from %s to %s", typeName(was), typeName(now))

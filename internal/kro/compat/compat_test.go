@@ -47,6 +47,20 @@ func TestSchemaChanges(t *testing.T) {
 	}
 }
 
+func TestOnlyAStatusFieldMayGainAType(t *testing.T) {
+	for part, want := range map[string]string{"status": "", "spec": "spec.a: Type changed from any to string"} {
+		with := func(field string) *apiextensionsv1.CustomResourceDefinition {
+			return crd(t, "name: v1, schema: {openAPIV3Schema: {properties: {"+part+": {properties: {a: {"+field+"}}}}}}")
+		}
+		if got := strings.Join(Breaking(with(""), with("type: string")), "\n"); got != want {
+			t.Errorf("%s: got %q, want %q", part, got, want)
+		}
+		if len(Breaking(with("type: string"), with(""))) != 1 {
+			t.Errorf("%s: losing a type must count", part)
+		}
+	}
+}
+
 func TestVersionChanges(t *testing.T) {
 	before := crd(t, "name: v1, served: true, subresources: {status: {}}, schema: {openAPIV3Schema: {}}")
 	for after, want := range map[string][]string{
