@@ -174,8 +174,8 @@ func (t fencedTransport) RoundTrip(request *http.Request) (*http.Response, error
 	} else if !t.fence.held() {
 		return nil, errors.New("not sent: the leader's Lease has not been renewed")
 	}
-	// A write that is cut short may still be carried out, after the next leader has looked. So it gets a beat to finish.
+	// A write that is cut short may still be carried out, after the next leader has looked. So it gets as long as after a lost Lease.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(request.Context()))
-	context.AfterFunc(request.Context(), func() { time.AfterFunc(t.fence.beat(), cancel) })
+	context.AfterFunc(request.Context(), func() { time.AfterFunc(t.fence.duration-t.fence.tenure(), cancel) })
 	return t.next.RoundTrip(request.WithContext(ctx))
 }

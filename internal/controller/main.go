@@ -138,7 +138,7 @@ func (f flags) run(ctx context.Context) error {
 	if err := listen(ctx, f.metricsAddress, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), "/metrics"); err != nil {
 		return fmt.Errorf("--metrics-bind-address: %w", err)
 	}
-	// A replica that waits its turn is as healthy as the leader, and one that cannot work exits.
+	// A replica that waits its turn is as healthy as the leader, and a leader that cannot work exits.
 	alive := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	if err := listen(ctx, f.probesAddress, alive, "/healthz", "/readyz"); err != nil {
 		return fmt.Errorf("--health-probe-bind-address: %w", err)

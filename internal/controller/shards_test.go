@@ -245,8 +245,9 @@ func (s shards) claims(d dialect) {
 }
 
 func (s shards) oldRevisions(d dialect) {
-	d.publish("", part{id: "x", value: "v0"})
+	d.publish("", part{id: "x", value: "v0", annotations: `splice.run/served-by: copied`})
 	pinned := d.appIn("b", "pinned")
+	d.Await(d.configMap("pinned-x"), "{.data.value}"+servedBy, "v0")
 	first := d.awaitRollout(func(*live.Rollout) bool { return true }).Revisions[0].Name
 	d.Patch(pinned, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, rollout.PinAnnotation, first))
 	for i := range 6 {
@@ -325,6 +326,9 @@ func (s shards) arrivalsAtLaggingWatches(d dialect) {
 	doomed := d.appIn("b", "doomed")
 	d.Patch(doomed, `{"metadata":{"labels":{"shard":"a"}}}`)
 	d.Delete(doomed)
+	// This has only some of a child's marks, so no watch will ever show it.
+	const partOf = "applyset.kubernetes.io/part-of"
+	d.Apply(fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: copy, labels: {%s: %q}}}`, partOf, d.Read(data, `{.metadata.labels.applyset\.kubernetes\.io/part-of}`)))
 	d.Patch(mover, `{"metadata":{"labels":{"shard":"a"}},"spec":{"size":"xl"}}`)
 	d.Await(d.configMap("mover-x"), "{.data.size}", "xl")
 	if d.AwaitReady(mover); !d.Exists(data) {

@@ -154,7 +154,7 @@ func inherit(own, from map[string]string) {
 	maps.DeleteFunc(from, func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
 		// These are about the claim as another instance's child, or as a shard's.
-		private := slices.Contains([]string{ownerAnnotation, waveAnnotation, compose.OrphanedAnnotation, compose.IgnoreFieldsAnnotation, compose.DeletionPolicyAnnotation, compose.ServedByAnnotation}, key)
+		private := slices.Contains([]string{ownerAnnotation, waveAnnotation, compose.OrphanedAnnotation, compose.IgnoreFieldsAnnotation, compose.DeletionPolicyAnnotation, compose.ServedByAnnotation, compose.BulletinAnnotation}, key)
 		return own[key] != "" || private || strings.HasSuffix(domain, "kubernetes.io") || strings.HasSuffix(domain, "k8s.io")
 	})
 	maps.Copy(own, from)

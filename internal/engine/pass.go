@@ -88,6 +88,9 @@ func (p *pass) reconcile(ctx context.Context) (err error) {
 		return p.leave(ctx)
 	}
 
+	if err := p.awaitInherited(ctx); err != nil {
+		return p.giveUp(ctx, compose.Unrecorded, err)
+	}
 	plan, err := p.converge(ctx)
 	if err != nil {
 		return p.giveUp(ctx, compose.Unrecorded, err)

@@ -103,20 +103,16 @@ func (p *pass) finalize(ctx context.Context) error {
 	if !slices.Contains(p.instance.GetFinalizers(), p.conventions.Finalizer()) {
 		return nil
 	}
-	var known, members []member
-	var err error
-	orphans := p.kind.orphans(p.item)
-	if !orphans {
-		known, err = p.members()
+	var members []member
+	err := p.awaitInherited(ctx)
+	if err == nil && !p.kind.orphans(p.item) {
+		members, err = p.members()
 	}
 	if err == nil {
-		members, err = p.lastWave(known)
+		members, err = p.lastWave(members)
 	}
 	if err == nil {
 		err = p.delete(ctx, members)
-	}
-	if err == nil && len(members) == 0 && !p.signed() && !orphans {
-		err = p.awaitInherited(ctx, known)
 	}
 	if err != nil {
 		return p.giveUp(ctx, compose.Deleting, fmt.Errorf("deletion is blocked: %w", err))

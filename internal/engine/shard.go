@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/splice/splice/internal/cluster"
@@ -82,9 +82,14 @@ func (p *pass) guarded(ctx context.Context) context.Context {
 	})
 }
 
-// arriving says that another shard served the instance last, and may still be at it.
+// inherited says that another shard served the instance last.
+func (p *pass) inherited() bool {
+	return !p.signed() && slices.Contains(p.instance.GetFinalizers(), p.conventions.Finalizer())
+}
+
+// arriving says that the other shard may still be at it.
 func (p *pass) arriving() bool {
-	if p.signed() || !slices.Contains(p.instance.GetFinalizers(), p.conventions.Finalizer()) {
+	if !p.inherited() {
 		return false
 	}
 	p.kind.mu.Lock()
@@ -100,8 +105,16 @@ func (p *pass) arriving() bool {
 	return wait > 0
 }
 
-// awaitInherited returns errAgain unless the children that another shard made are all among those known.
-func (p *pass) awaitInherited(ctx context.Context, known []member) error {
+// awaitInherited returns errAgain until the watches show all the children that another shard made.
+// One that they lack would be dropped from the inventory, or outlast its instance.
+func (p *pass) awaitInherited(ctx context.Context) error {
+	if !p.inherited() || p.item.Deleting && p.kind.orphans(p.item) {
+		return nil
+	}
+	known, err := p.members()
+	if err != nil {
+		return err
+	}
 	inventory, _ := p.conventions.Inventory(p.instance) // members has read it.
 	for _, gvk := range inventory.Kinds {
 		watch, err := p.watchListed(gvk)
@@ -111,7 +124,10 @@ func (p *pass) awaitInherited(ctx context.Context, known []member) error {
 			continue
 		}
 		selection := watch.Selection
-		selection.Labels = cmp.Or(inventory.Selector, selection.Labels)
+		if inventory.Selector != "" {
+			// With the watch's own, or it would wait for an object that the watch will never show.
+			selection.Labels += "," + inventory.Selector
+		}
 		fresh, err := p.Cluster.List(ctx, selection)
 		if err != nil {
 			return err
@@ -158,6 +174,17 @@ func (p *pass) sign(patch map[string]any) map[string]any {
 		name = p.Shard.Name()
 	}
 	return compose.Merge(patch, cluster.WithMetadata(nil, "annotations", map[string]any{compose.ServedByAnnotation: name}))
+}
+
+// unsigned leaves out a shard's notes that a template copied from its instance. A nested instance has its own.
+func unsigned(intent *unstructured.Unstructured) *unstructured.Unstructured {
+	for _, name := range []string{compose.ServedByAnnotation, compose.BulletinAnnotation} {
+		if compose.Annotation(intent, name) != "" {
+			intent = intent.DeepCopy()
+			unstructured.RemoveNestedField(intent.Object, "metadata", "annotations", name)
+		}
+	}
+	return intent
 }
 
 // A bulletin is an outcome as another shard tells it to the main one, during a staged rollout.
