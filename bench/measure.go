@@ -276,7 +276,7 @@ func (t *trial) startController(ctx context.Context) error {
 			}
 		}
 		if len(watched) < t.definitions {
-			return fmt.Errorf("the controller does not watch instances; its log:\n%s", t.process.Log())
+			return fmt.Errorf("it watches the instances of %d of %d definitions", len(watched), t.definitions)
 		}
 		return nil
 	})

@@ -156,3 +156,12 @@ func Printable(text string) string {
 		return r
 	}, text)
 }
+
+// Unserved says whether an object is being deleted, or has a generation that its status does not know.
+func Unserved(obj *unstructured.Unstructured) bool {
+	conditions, _ := StatusOf(obj)["conditions"].([]any)
+	return obj.GetDeletionTimestamp() != nil || !slices.ContainsFunc(conditions, func(condition any) bool {
+		fields, _ := condition.(map[string]any)
+		return fields["observedGeneration"] == obj.GetGeneration()
+	})
+}

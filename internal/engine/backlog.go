@@ -1,9 +1,6 @@
 package engine
 
 import (
-	"slices"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/splice/splice/internal/compose"
@@ -61,7 +58,7 @@ func (k *kind) enqueueBatch() {
 func (k *kind) enqueueEach() {
 	var unchanged []types.NamespacedName
 	for _, item := range k.watch.All() {
-		if obj, err := item.Object(); err != nil || Unserved(obj) {
+		if obj, err := item.Object(); err != nil || compose.Unserved(obj) {
 			k.queue.Add(item.NamespacedName)
 		} else {
 			unchanged = append(unchanged, item.NamespacedName)
@@ -77,13 +74,4 @@ func (k *kind) enqueueEach() {
 			k.postpone(remembered)
 		}
 	}
-}
-
-// Unserved says whether an object is being deleted, or has a generation that its status does not know.
-func Unserved(obj *unstructured.Unstructured) bool {
-	conditions, _ := compose.StatusOf(obj)["conditions"].([]any)
-	return obj.GetDeletionTimestamp() != nil || !slices.ContainsFunc(conditions, func(condition any) bool {
-		fields, _ := condition.(map[string]any)
-		return fields["observedGeneration"] == obj.GetGeneration()
-	})
 }

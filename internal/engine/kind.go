@@ -226,7 +226,7 @@ func (k *kind) end(name types.NamespacedName, p *pass) {
 		k.postpone(name)
 	}
 	p.state.busy, p.state.heard = false, nil
-	p.state.unserved = p.instance == nil || Unserved(p.instance)
+	p.state.unserved = p.instance == nil || compose.Unserved(p.instance)
 	if p.instance != nil && p.signed() {
 		p.state.arrived = time.Time{}
 	}

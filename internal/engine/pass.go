@@ -197,7 +197,7 @@ func (p *pass) noteWrite(response *unstructured.Unstructured) {
 // leave keeps an instance without a definition as it is. It speaks only of an edit that nothing will serve.
 func (p *pass) leave(ctx context.Context) error {
 	p.state.interests.Close()
-	if !Unserved(p.instance) {
+	if !compose.Unserved(p.instance) {
 		return nil
 	}
 	return p.notify(ctx, compose.Notice{Topic: compose.Undefined, Message: p.service.Undefined}, errors.New(p.service.Undefined))

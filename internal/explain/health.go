@@ -27,15 +27,10 @@ func words(c compose.Condition) string {
 
 // reported is what the controller last said of an instance.
 func reported(instance *unstructured.Unstructured) (State, string) {
-	stored, _ := compose.StatusOf(instance)["conditions"].([]any)
-	current := slices.ContainsFunc(stored, func(entry any) bool {
-		fields, _ := entry.(map[string]any)
-		return fields["observedGeneration"] == instance.GetGeneration()
-	})
 	conditions := compose.ConditionsOf(instance)
 	ready, synced := compose.FindCondition(conditions, "Ready"), compose.FindCondition(conditions, "Synced")
 	switch state := compose.StatusOf(instance)["state"]; {
-	case !current && instance.GetDeletionTimestamp() == nil:
+	case compose.Unserved(instance) && instance.GetDeletionTimestamp() == nil:
 		return Failed, fmt.Sprintf("no controller has reconciled its generation %d; if that lasts, see whether splice-controller is running", instance.GetGeneration())
 	case synced.Status == compose.False:
 		return Failed, words(synced)

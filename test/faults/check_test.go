@@ -12,7 +12,6 @@ import (
 
 	"github.com/splice/splice/internal/cluster"
 	"github.com/splice/splice/internal/compose"
-	"github.com/splice/splice/internal/engine"
 	"github.com/splice/splice/internal/manifest"
 	"github.com/splice/splice/internal/render"
 )
@@ -163,7 +162,7 @@ func (l *lane) served(w world) error {
 	if l.dialect == crossplaneDialect {
 		definition, condition = w["CompositeResourceDefinition/"+l.crd("apps")], "Established"
 	}
-	if definition == nil || engine.Unserved(definition) || compose.FindCondition(compose.ConditionsOf(definition), condition).Status != compose.True {
+	if definition == nil || compose.Unserved(definition) || compose.FindCondition(compose.ConditionsOf(definition), condition).Status != compose.True {
 		return fmt.Errorf("unfinished: the definition has the conditions %v", field(definition, "status", "conditions"))
 	}
 	return nil

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"github.com/splice/splice/internal/cluster"
-	"github.com/splice/splice/internal/engine"
+	"github.com/splice/splice/internal/compose"
 )
 
 // follow serves the newest revision that the main shard has issued, and writes nothing. It reports whether the kind has a definition.
@@ -12,7 +12,7 @@ func (r *round) follow() (defined bool, err error) {
 	if r.history, err = r.readHistory(); err != nil {
 		return r.serving(), err
 	}
-	if engine.Unserved(r.definition) && !r.unedited() || r.newest() == nil && r.serving() {
+	if compose.Unserved(r.definition) && !r.unedited() || r.newest() == nil && r.serving() {
 		// A revision is on its way. The engine keeps what it has, whose Sources are outdated, so it prunes nothing.
 		return true, nil
 	}

@@ -222,7 +222,7 @@ func (r *round) handOver() (composite, claim *cluster.CRD, err error) {
 	if !r.Shard.Main() {
 		// Until this XRD's CRD is written and heard of, instances lack its defaults, on which a child may depend.
 		service.Sources = append(service.Sources, composite.Reading())
-		if engine.Unserved(r.xrd) {
+		if compose.Unserved(r.xrd) {
 			service.Current = func(context.Context) (bool, error) { return false, nil }
 		}
 	}
