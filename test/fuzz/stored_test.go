@@ -35,13 +35,14 @@ func FuzzRolloutState(f *testing.F) {
 // FuzzApplySet checks that an instance is not deleted by an inventory that its checksum does not vouch for.
 func FuzzApplySet(f *testing.F) {
 	f.Add("ConfigMap, Deployment.apps,,.", "a,b")
+	f.Add("ConfigMap Secret", "")
 	f.Fuzz(func(t *testing.T, kinds, namespaces string) {
 		instance := &unstructured.Unstructured{}
 		instance.SetAnnotations(map[string]string{
 			"applyset.kubernetes.io/contains-group-kinds": kinds, "applyset.kubernetes.io/additional-namespaces": namespaces,
 			"internal.kro.run/applyset-inventory-hash": "another",
 		})
-		if inventory := must(kro.Conventions{}.Inventory(instance)); len(inventory.Kinds) > strings.Count(kinds, ",")+1 {
+		if inventory := must(kro.Conventions{}.Inventory(instance)); len(inventory.Kinds) > strings.Count(kinds, ",")+strings.Count(kinds, " ")+1 {
 			t.Errorf("%q lists %v", kinds, inventory.Kinds)
 		}
 		instance.SetDeletionTimestamp(&metav1.Time{Time: time.Unix(1e9, 0)})
