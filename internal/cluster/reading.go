@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // A Reading is what a watch showed of a Selection.
@@ -26,32 +27,34 @@ func ReadingOf(resource Resource, obj *unstructured.Unstructured) Reading {
 
 // ReadingOfItem is ReadingOf, without decoding the object.
 func ReadingOfItem(resource Resource, item *Item) Reading {
-	version := &unstructured.Unstructured{}
-	version.SetNamespace(item.Namespace)
-	version.SetName(item.Name)
-	version.SetUID(item.UID)
+	version := identity(item.Namespace, item.Name, item.UID)
 	version.SetResourceVersion(item.ResourceVersion)
 	return ReadingOf(resource, version)
 }
 
-// Reading is that of the CRD's spec.
-func (crd *CRD) Reading() Reading {
-	reading := ReadingOfItem(crdResource, crd.Item)
-	reading.Objects[0].SetGeneration(crd.generation)
+// SpecReadingOf is the Reading of one object's spec. It holds on to nothing else of obj.
+func SpecReadingOf(resource Resource, obj *unstructured.Unstructured) Reading {
+	return specReading(resource, identity(obj.GetNamespace(), obj.GetName(), obj.GetUID()), obj.GetGeneration())
+}
+
+// SpecReading is SpecReadingOf the CRD.
+func (crd *CRD) SpecReading() Reading {
+	return specReading(crdResource, identity("", crd.Name, crd.UID), crd.generation)
+}
+
+func specReading(resource Resource, obj *unstructured.Unstructured, generation int64) Reading {
+	obj.SetGeneration(generation)
+	reading := ReadingOf(resource, obj)
 	reading.SpecOnly = true
 	return reading
 }
 
-// SpecReadingOf is the Reading of one object's spec. It holds on to nothing else of obj.
-func SpecReadingOf(resource Resource, obj *unstructured.Unstructured) Reading {
-	identity := &unstructured.Unstructured{}
-	identity.SetNamespace(obj.GetNamespace())
-	identity.SetName(obj.GetName())
-	identity.SetUID(obj.GetUID())
-	identity.SetGeneration(obj.GetGeneration())
-	reading := ReadingOf(resource, identity)
-	reading.SpecOnly = true
-	return reading
+func identity(namespace, name string, uid types.UID) *unstructured.Unstructured {
+	obj := &unstructured.Unstructured{}
+	obj.SetNamespace(namespace)
+	obj.SetName(name)
+	obj.SetUID(uid)
+	return obj
 }
 
 // Current asks the server whether it would still give the same Reading.

@@ -47,7 +47,7 @@ func (r *round) handOver() error {
 	service.Sources = []cluster.Reading{cluster.SpecReadingOf(r.definitions.Resource, r.definition)}
 	if !r.Shard.Main() {
 		// Until the revision's CRD is heard of, instances lack its defaults, on which a child may depend.
-		service.Sources = append(service.Sources, crd.Reading())
+		service.Sources = append(service.Sources, crd.SpecReading())
 	}
 	return r.serve(r.state, service)
 }

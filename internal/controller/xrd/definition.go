@@ -221,7 +221,7 @@ func (r *round) handOver() (composite, claim *cluster.CRD, err error) {
 	service.Current = func(ctx context.Context) (bool, error) { return c.stillInstalled(ctx, functions) }
 	if !r.Shard.Main() {
 		// Until this XRD's CRD is written and heard of, instances lack its defaults, on which a child may depend.
-		service.Sources = append(service.Sources, composite.Reading())
+		service.Sources = append(service.Sources, composite.SpecReading())
 		if compose.Unserved(r.xrd) {
 			service.Current = func(context.Context) (bool, error) { return false, nil }
 		}
