@@ -4,8 +4,6 @@ import (
 	"strings"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/splice/splice/internal/compose"
 )
 
@@ -30,7 +28,7 @@ func (s *secrets) note(content any) {
 			}
 		}
 		s.mu.Lock()
-		s.redactor.Note(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "data": data, "stringData": text}})
+		s.redactor.NoteFields(data, text)
 		s.mu.Unlock()
 		s.note(v["items"])
 		s.note(v["object"])

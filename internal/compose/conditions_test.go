@@ -48,8 +48,16 @@ func TestRedact(t *testing.T) {
 	r.Note(&unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "v1", "kind": "Secret", "data": map[string]any{"a": "cGFzcyJ3b3Jk"}, "stringData": map[string]any{"b": "pass", "c": "1"},
 	}})
-	got := r.Redact(`public 1 cGFzcyJ3b3Jk pass"word "pass\"word" pass`)
-	if want := `public 1 [redacted] [redacted] "[redacted]" [redacted]`; got != want {
-		t.Errorf("got %s, want %s", got, want)
+	r.NoteFields(nil, map[string]any{"pin": int64(271828), "flow": map[string]any{"a": []any{"inner"}}})
+	r.NoteValues(map[string][]byte{"token": []byte("t0ken\n")})
+	for message, want := range map[string]string{
+		`public 1 cGFzcyJ3b3Jk pass"word "pass\"word" pass`: `public 1 [redacted] [redacted] "[redacted]" [redacted]`,
+		`stringData, once it is data: cGFzcw==`:             `stringData, once it is data: [redacted]`,
+		`without quotes: 271828 inner`:                      `without quotes: [redacted] [redacted]`,
+		`t0ken "t0ken\n" [116 48 107 101 110 10]`:           `[redacted] "[redacted]" [redacted]`,
+	} {
+		if got := r.Redact(message); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
 	}
 }

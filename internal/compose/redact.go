@@ -3,6 +3,8 @@ package compose
 import (
 	"cmp"
 	"encoding/base64"
+	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +18,9 @@ const minSecretLength = 4
 // A Redactor keeps the values of Secrets out of messages. Both the API server
 // and expression languages quote the values that they refuse.
 type Redactor struct {
+	// Most are never asked to redact, so what is noted is read only then.
 	secrets []*unstructured.Unstructured
+	values  [][]byte
 	// replacer is built on first use after a Note, so note all and then redact all.
 	replacer *strings.Replacer
 }
@@ -28,9 +32,19 @@ func (r *Redactor) Note(obj *unstructured.Unstructured) {
 	}
 }
 
-// Redact returns message without the values of the Secrets noted.
+// NoteFields remembers a Secret's data and stringData, as in JSON. Either may be nil.
+func (r *Redactor) NoteFields(data, stringData any) {
+	r.Note(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Secret", "data": data, "stringData": stringData}})
+}
+
+// NoteValues remembers values that are in no Secret.
+func (r *Redactor) NoteValues(values map[string][]byte) {
+	r.values, r.replacer = slices.AppendSeq(r.values, maps.Values(values)), nil
+}
+
+// Redact returns message without the values noted.
 func (r *Redactor) Redact(message string) string {
-	if len(r.secrets) == 0 || message == "" {
+	if len(r.secrets)+len(r.values) == 0 || message == "" {
 		return message
 	}
 	if r.replacer == nil {
@@ -41,22 +55,34 @@ func (r *Redactor) Redact(message string) string {
 
 func (r *Redactor) newReplacer() *strings.Replacer {
 	var forms []string
+	note := func(value, encoded string) {
+		forms = append(forms, encoded, strings.TrimSpace(encoded))
+		for _, text := range []string{value, strings.TrimSpace(value)} {
+			quoted := strconv.Quote(text)
+			forms = append(forms, text, quoted[1:len(quoted)-1])
+		}
+	}
+	for _, value := range r.values {
+		if note(string(value), base64.StdEncoding.EncodeToString(value)); len(value) >= minSecretLength {
+			forms = append(forms, fmt.Sprintf("%d", value)) // So a template prints bytes.
+		}
+	}
 	for _, secret := range r.secrets {
-		for _, field := range []string{"data", "stringData"} {
-			entries, _ := secret.Object[field].(map[string]any)
-			for _, entry := range entries {
-				value, _ := entry.(string)
-				forms = append(forms, spellings(value)...)
-				if decoded, err := base64.StdEncoding.DecodeString(value); err == nil && field == "data" {
-					forms = append(forms, spellings(string(decoded))...)
-				}
+		for _, text := range scalars(secret.Object["stringData"]) {
+			note(text, base64.StdEncoding.EncodeToString([]byte(text)))
+		}
+		for _, text := range scalars(secret.Object["data"]) {
+			if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {
+				note(string(decoded), text)
+			} else {
+				note(text, "")
 			}
 		}
 	}
 	// Longest first, or a value that holds another would be left in part.
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
 	var pairs []string
-	for _, form := range forms {
+	for _, form := range slices.Compact(forms) {
 		if len(form) >= minSecretLength {
 			pairs = append(pairs, form, "[redacted]")
 		}
@@ -64,7 +90,20 @@ func (r *Redactor) newReplacer() *strings.Replacer {
 	return strings.NewReplacer(pairs...)
 }
 
-func spellings(value string) []string {
-	quoted := strconv.Quote(value)
-	return []string{value, strings.TrimSpace(value), quoted[1 : len(quoted)-1]}
+// scalars takes a value of any type: a template that lacks quotes makes a number or an object of a secret.
+func scalars(value any) (texts []string) {
+	switch value := value.(type) {
+	case nil, bool:
+	case map[string]any:
+		for _, field := range value {
+			texts = append(texts, scalars(field)...)
+		}
+	case []any:
+		for _, item := range value {
+			texts = append(texts, scalars(item)...)
+		}
+	default:
+		texts = []string{fmt.Sprint(value)}
+	}
+	return texts
 }
