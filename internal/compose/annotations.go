@@ -27,6 +27,12 @@ const (
 	BulletinAnnotation = "splice.run/bulletin"
 )
 
+// DropShardNotes removes those from a child that has copied them from its instance. A nested instance has its own.
+func DropShardNotes[V any](annotations map[string]V) {
+	delete(annotations, ServedByAnnotation)
+	delete(annotations, BulletinAnnotation)
+}
+
 // ServiceAccountAnnotation, on a definition, names the account whose rights bound it.
 const ServiceAccountAnnotation = "splice.run/service-account"
 

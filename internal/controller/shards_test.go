@@ -323,8 +323,9 @@ func (s shards) arrivalsAtLaggingWatches(d dialect) {
 	d.Await(d.configMap("resident-x"), "{.data.value}", "two")
 
 	resumeChildren := stall(d.T, "v1")
-	doomed := d.appIn("b", "doomed")
+	doomed, unseen := d.appIn("b", "doomed"), d.appIn("b", "unseen")
 	d.Patch(doomed, `{"metadata":{"labels":{"shard":"a"}}}`)
+	d.Patch(unseen, `{"metadata":{"labels":{"shard":"a"}}}`)
 	d.Delete(doomed)
 	// This has only some of a child's marks, so no watch will ever show it.
 	const partOf = "applyset.kubernetes.io/part-of"
@@ -334,8 +335,12 @@ func (s shards) arrivalsAtLaggingWatches(d dialect) {
 	if d.AwaitReady(mover); !d.Exists(data) {
 		d.Error("a child that the undo had brought back was pruned")
 	}
+	if d.Read(unseen, servedBy) != "shard=b" {
+		d.Error("shard a took an instance whose children it had not heard of")
+	}
 	resumeRevisions()
 	resumeChildren()
+	d.Await(unseen, servedBy, "shard=a")
 	d.AwaitGone(doomed)
 	if d.Exists(d.configMap("doomed-data")) {
 		d.Error("an instance went and left its child behind")

@@ -244,6 +244,7 @@ func (e *evaluation) dress(name string, obj *unstructured.Unstructured) error {
 	} else {
 		owners = append(owners, *metav1.NewControllerRef(e.Instance, e.Instance.GroupVersionKind()))
 	}
+	compose.DropShardNotes(given.Annotations)
 	obj.SetAnnotations(given.Annotations)
 	obj.SetLabels(given.Labels)
 	obj.SetOwnerReferences(owners)

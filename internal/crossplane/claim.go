@@ -153,10 +153,11 @@ func (c ClaimComposer) newComposite(ref compose.Ref, claim *unstructured.Unstruc
 func inherit(own, from map[string]string) {
 	maps.DeleteFunc(from, func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
-		// These are about the claim as another instance's child, or as a shard's.
-		private := slices.Contains([]string{ownerAnnotation, waveAnnotation, compose.OrphanedAnnotation, compose.IgnoreFieldsAnnotation, compose.DeletionPolicyAnnotation, compose.ServedByAnnotation, compose.BulletinAnnotation}, key)
+		// These are about the claim as another instance's child.
+		private := slices.Contains([]string{ownerAnnotation, waveAnnotation, compose.OrphanedAnnotation, compose.IgnoreFieldsAnnotation, compose.DeletionPolicyAnnotation}, key)
 		return own[key] != "" || private || strings.HasSuffix(domain, "kubernetes.io") || strings.HasSuffix(domain, "k8s.io")
 	})
+	compose.DropShardNotes(from)
 	maps.Copy(own, from)
 }
 

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/splice/splice/internal/cluster"
@@ -111,11 +110,10 @@ func (p *pass) awaitInherited(ctx context.Context) error {
 	if !p.inherited() || p.item.Deleting && p.kind.orphans(p.item) {
 		return nil
 	}
-	known, err := p.members()
+	inventory, err := p.conventions.Inventory(p.instance)
 	if err != nil {
 		return err
 	}
-	inventory, _ := p.conventions.Inventory(p.instance) // members has read it.
 	for _, gvk := range inventory.Kinds {
 		watch, err := p.watchListed(gvk)
 		if err != nil {
@@ -133,7 +131,7 @@ func (p *pass) awaitInherited(ctx context.Context) error {
 			return err
 		}
 		for _, item := range fresh {
-			if item.Owner == p.key && !slices.ContainsFunc(known, func(m member) bool { return m.UID == item.UID }) {
+			if seen := watch.Get(item.NamespacedName); item.Owner == p.key && (seen == nil || seen.UID != item.UID || seen.Owner != p.key) {
 				return fmt.Errorf("%w: the watch does not show the child %s yet", errAgain, item)
 			}
 		}
@@ -174,17 +172,6 @@ func (p *pass) sign(patch map[string]any) map[string]any {
 		name = p.Shard.Name()
 	}
 	return compose.Merge(patch, cluster.WithMetadata(nil, "annotations", map[string]any{compose.ServedByAnnotation: name}))
-}
-
-// unsigned leaves out a shard's notes that a template copied from its instance. A nested instance has its own.
-func unsigned(intent *unstructured.Unstructured) *unstructured.Unstructured {
-	for _, name := range []string{compose.ServedByAnnotation, compose.BulletinAnnotation} {
-		if compose.Annotation(intent, name) != "" {
-			intent = intent.DeepCopy()
-			unstructured.RemoveNestedField(intent.Object, "metadata", "annotations", name)
-		}
-	}
-	return intent
 }
 
 // A bulletin is an outcome as another shard tells it to the main one, during a staged rollout.

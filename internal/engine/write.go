@@ -87,7 +87,7 @@ func (p *pass) retryLater(reason error) {
 
 func (p *pass) applyChild(ctx context.Context, c *child, intent *unstructured.Unstructured) error {
 	ref, live := compose.RefOf(intent), c.live
-	obj := &unstructured.Unstructured{Object: unsigned(intent).Object}
+	obj := &unstructured.Unstructured{Object: intent.Object}
 	ignored := apply.IgnoreFields(compose.SplitList(compose.Annotation(intent, compose.IgnoreFieldsAnnotation))...)
 	ctx = cluster.As(ctx, p.service.User)
 	result, err := p.state.applier.Apply(ctx, obj, apply.Observed(live), ignored)

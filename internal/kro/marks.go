@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/splice/splice/internal/compose"
 )
 
 const (
@@ -103,5 +105,6 @@ func (m *childMarks) mark(object, live *unstructured.Unstructured, res *resource
 		labels["kro.run/collection-size"] = strconv.Itoa(count)
 	}
 	annotations[applyOrderAnnotation] = strconv.Itoa(res.applyOrder)
+	compose.DropShardNotes(annotations)
 	return nil
 }
