@@ -20,6 +20,9 @@ import (
 // schemaLag is how long the API server may go on using a CRD's old schema.
 const schemaLag = 6 * time.Second
 
+// discoveryLag is how long it may go on listing the kind of a CRD that has gone.
+const discoveryLag = time.Minute
+
 // A CRD is the little of a CustomResourceDefinition that is kept decoded. It never changes.
 type CRD struct {
 	*Item
@@ -44,6 +47,8 @@ type catalog struct {
 	schemas   map[schema.GroupVersionKind]*kinds.Kind
 	discovery map[schema.GroupVersionKind]Resource
 	listeners map[*func(*CRD)]struct{}
+	// departed says when a kind lost its CRD, for as long as discovery may still list it.
+	departed map[schema.GroupKind]time.Time
 
 	// discovering makes concurrent misses share one request.
 	discovering sync.Mutex
@@ -55,6 +60,7 @@ func (c *Cluster) startCatalog(ctx context.Context) (err error) {
 	c.catalog = &catalog{
 		byName: map[string]*CRD{}, byKind: map[schema.GroupKind]*CRD{}, listeners: map[*func(*CRD)]struct{}{},
 		schemas: map[schema.GroupVersionKind]*kinds.Kind{}, discovery: map[schema.GroupVersionKind]Resource{},
+		departed: map[schema.GroupKind]time.Time{},
 	}
 	if c.catalog.newer, err = c.serverIsNewer(ctx); err != nil {
 		return err
@@ -125,6 +131,10 @@ func (c *Cluster) noteCRD(change Change) {
 	previous := k.byName[crd.Name]
 	if previous != nil && k.byKind[previous.GroupKind] == previous {
 		delete(k.byKind, previous.GroupKind)
+		if change.Gone {
+			maps.DeleteFunc(k.departed, func(_ schema.GroupKind, at time.Time) bool { return time.Since(at) > discoveryLag })
+			k.departed[previous.GroupKind] = time.Now()
+		}
 	}
 	if delete(k.byName, crd.Name); !change.Gone {
 		if k.byName[crd.Name] = crd; crd.Established {

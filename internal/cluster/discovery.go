@@ -145,6 +145,11 @@ func (c *Cluster) Resolve(gvk schema.GroupVersionKind) (*kinds.Kind, error) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if crd == nil && kind.Schema == nil && time.Since(k.departed[gvk.GroupKind()]) < discoveryLag {
+		// Or a definition would compile without its checks. Resource is less bold, since a kind that has gone frees finalizers.
+		delete(k.discovery, gvk)
+		return nil, &compose.UnknownKindError{GroupVersionKind: gvk, Hint: "install its CRD"}
+	}
 	if k.byKind[gvk.GroupKind()] == crd {
 		k.schemas[gvk] = kind
 	}
