@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -31,6 +32,8 @@ type election struct {
 	// duration is how long the others wait for a renewal.
 	duration time.Duration
 	leading  prometheus.Gauge
+	// eligible says that the server lets this replica use the Lease. An outage changes nothing.
+	eligible *atomic.Bool
 }
 
 // A leader renews every beat, and begins writes for a tenure after each renewal. Of 15 s those are 2 s and 10 s.
@@ -114,7 +117,7 @@ type fence struct {
 
 func (f *fence) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := f.Interface.Get(ctx)
-	if err == nil && record.HolderIdentity != f.Identity() {
+	if f.noteAnswer(err); err == nil && record.HolderIdentity != f.Identity() {
 		f.until.Store(nil)
 	}
 	return record, raw, err
@@ -130,10 +133,16 @@ func (f *fence) Update(ctx context.Context, record resourcelock.LeaderElectionRe
 
 // extend counts from when the request was sent, which is before any other replica saw it.
 func (f *fence) extend(sent time.Time, err error) error {
-	if err == nil {
+	if f.noteAnswer(err); err == nil {
 		f.until.Store(new(sent.Add(f.tenure())))
 	}
 	return err
+}
+
+func (f *fence) noteAnswer(err error) {
+	if err == nil || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+		f.eligible.Store(err == nil)
+	}
 }
 
 func (f *fence) held() bool {

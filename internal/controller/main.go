@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -138,9 +139,9 @@ func (f flags) run(ctx context.Context) error {
 	if err := listen(ctx, f.metricsAddress, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), "/metrics"); err != nil {
 		return fmt.Errorf("--metrics-bind-address: %w", err)
 	}
-	// A replica that waits its turn is as healthy as the leader, and a leader that cannot work exits.
-	alive := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	if err := listen(ctx, f.probesAddress, alive, "/healthz", "/readyz"); err != nil {
+	var eligible atomic.Bool
+	eligible.Store(!f.elect)
+	if err := listen(ctx, f.probesAddress, probes(&eligible), "/healthz", "/readyz"); err != nil {
 		return fmt.Errorf("--health-probe-bind-address: %w", err)
 	}
 
@@ -153,6 +154,7 @@ func (f flags) run(ctx context.Context) error {
 		options.Packages = &f.packages
 	}
 	e := f.election
+	e.eligible = &eligible
 	if e.namespace = cmp.Or(e.namespace, namespace); !f.shard.Main() {
 		e.name += fmt.Sprintf("-%.4x", sha256.Sum256([]byte(f.shard.Name())))
 	}
@@ -164,6 +166,17 @@ func (f flags) run(ctx context.Context) error {
 		return Run(ctx, config, options)
 	}
 	return e.lead(ctx, config, func(ctx context.Context, fenced *rest.Config) error { return Run(ctx, fenced, options) })
+}
+
+// probes finds a replica that waits its turn as ready as the leader. A leader that cannot work exits.
+func probes(eligible *atomic.Bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/readyz" && !eligible.Load() {
+			http.Error(w, "cannot use the leader's Lease: the log says why", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = io.WriteString(w, "ok\n")
+	})
 }
 
 // listen serves handler at the paths until ctx ends.

@@ -55,6 +55,7 @@ func TestTheInstalledController(t *testing.T) {
 	}{
 		{"installs and upgrades", s.installs},
 		{"serves with the shipped rights", s.serves},
+		{"is ready only with rights to the Lease", s.readiness},
 		{"fails over", s.failsOver},
 		{"uninstalls", s.uninstalls},
 	} {
@@ -224,6 +225,22 @@ func (s *site) serves() {
 		s.Errorf("the standby should serve metrics and do no work:\n%s", metrics)
 	}
 	checkMonitoring(s.T, s.get(leader, "/metrics")())
+}
+
+func (s *site) readiness() {
+	s.start(s.account)
+	user, err := s.Cluster.User("latecomer")
+	s.Must(err)
+	replica := s.start(user)
+	awaitText(s.T, replica.Log, "is forbidden")
+	if ready, alive := s.get(replica, "/readyz")(), s.get(replica, "/healthz")(); !strings.HasPrefix(ready, "503") || !strings.HasPrefix(alive, "200") {
+		s.Errorf("without rights, /readyz says %q and /healthz %q", ready, alive)
+	}
+	s.Apply("{apiVersion: " + rbacV1 + ", kind: ClusterRole, metadata: {name: latecomer}, rules: [{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}]}")
+	binding := s.Apply("{apiVersion: " + rbacV1 + ", kind: ClusterRoleBinding, metadata: {name: latecomer}, roleRef: {kind: ClusterRole, name: latecomer}, subjects: [{kind: User, name: latecomer}]}")
+	awaitText(s.T, s.get(replica, "/readyz"), "200 OK")
+	s.Delete(binding)
+	awaitText(s.T, s.get(replica, "/readyz"), "503")
 }
 
 func (s *site) uninstalls() {
