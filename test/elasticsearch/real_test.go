@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,8 +17,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/splice/splice/internal/devcluster/clustertest"
 	"github.com/splice/splice/operators/elasticsearch/api/v1alpha1"
 )
 
@@ -55,6 +58,22 @@ func (r resource) checkAging() {
 	r.edit("lifecycle: {warmAfter: 1s}")
 	r.awaitNodes("aging-1", "warm-0")
 	must(r.t, r.call(r.t.Context(), http.MethodGet, "/aging-1/_doc/1", "", nil))
+}
+
+func (r resource) awaitCurator(actions ...string) {
+	r.t.Helper()
+	clustertest.Eventually(r.t, func() error {
+		var files corev1.ConfigMap
+		err := r.child("-curator", &files)
+		var got []string
+		for _, match := range regexp.MustCompile(`action: (\w+)`).FindAllStringSubmatch(files.Data["actions.yml"], -1) {
+			got = append(got, match[1])
+		}
+		if !slices.Equal(got, actions) {
+			return fmt.Errorf("want Curator's actions to be %v, got %v: %w", actions, got, err)
+		}
+		return nil
+	})
 }
 
 // stateVersion goes up with every change to the cluster's settings, templates or indices.
@@ -103,14 +122,20 @@ func TestSmallCluster(t *testing.T) {
 		t.Errorf("%v were stopped", stops)
 	}
 
-	r.edit("elasticsearch-image: registry.example.com/opensearch:3.4.0")
-	r.await(v1alpha1.Blocked, "would be a downgrade")
+	r.edit("curator: {image: registry.example.com/curator:8.0.0, schedule: '0 0 29 2 *'}, lifecycle: {deleteAfter: 30d}")
+	r.awaitCurator("allocation", "delete_indices")
+	r.edit("elasticsearch-image: registry.example.com/opensearch:3.4.0, lifecycle: {deleteAfter: 90d}")
+	status = r.await(v1alpha1.Blocked, "would be a downgrade")
+	r.awaitCurator("allocation")
+	if c := meta.FindStatusCondition(status.Conditions, "LifecycleActive"); c == nil || !strings.Contains(c.Message, "deleteAfter is suspended") {
+		t.Errorf("the condition is %+v", c)
+	}
 	// The budgets are kept up meanwhile.
 	var budget policyv1.PodDisruptionBudget
 	must(t, r.child("-master", &budget))
 	must(t, bed.client.Delete(t.Context(), &budget))
 	patiently(t, func() error { return r.child("-master", &budget) })
-	r.edit("elasticsearch-image: registry.example.com/opensearch:3.5.0, hot-data-volume: 2Gi, lifecycle: {deleteAfter: 2s}")
+	r.edit("elasticsearch-image: registry.example.com/opensearch:3.5.0, hot-data-volume: 2Gi, curator: null, lifecycle: {deleteAfter: 2s}")
 	patiently(t, func() error {
 		var claim corev1.PersistentVolumeClaim
 		must(t, bed.client.Get(t.Context(), client.ObjectKey{Namespace: r.Namespace, Name: "data-logs-hot-0"}, &claim))

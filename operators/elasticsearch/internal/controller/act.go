@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/splice/splice/apply"
+	"github.com/splice/splice/operators/elasticsearch/api/v1alpha1"
 	"github.com/splice/splice/operators/elasticsearch/internal/lifecycle"
 	"github.com/splice/splice/operators/elasticsearch/internal/objects"
 	"github.com/splice/splice/operators/elasticsearch/internal/plan"
@@ -129,7 +130,7 @@ func (p *pass) tend(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, upkeepLimit)
 	defer cancel()
-	p.age(ctx)
+	p.age(ctx, &p.Spec)
 	if p.step.Stuck != nil {
 		why, err := p.contact.WhyStuck(ctx, *p.step.Stuck, p.step.StuckOn)
 		if err != nil {
@@ -146,12 +147,15 @@ func (p *pass) tend(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) age(ctx context.Context) {
+func (p *pass) age(ctx context.Context, spec *v1alpha1.ElasticsearchSpec) {
 	// Tiers and the attribute cannot be mixed, so an upgrade from one to the other finishes first.
 	if slices.ContainsFunc(p.pods, func(pod pod) bool { return pod.Release.HasDataTiers() != p.Release.HasDataTiers() }) {
 		return
 	}
-	rule := lifecycle.RuleOf(&p.Spec, p.Release)
-	mover, err := lifecycle.Sweep(ctx, p.contact.Client, p.contact.node, rule, p.Spec.Curator.Image != "", time.Now())
+	rule := lifecycle.RuleOf(spec, p.Release)
+	mover, err := lifecycle.Sweep(ctx, p.contact.Client, p.contact.node, rule, spec.Curator.Image != "", time.Now())
+	if err == nil && spec.Lifecycle.DeleteAfter != p.Spec.Lifecycle.DeleteAfter {
+		err = errors.New("deleteAfter is suspended while the spec is refused")
+	}
 	p.condition("LifecycleActive", string(mover), err)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/splice/splice/apply"
 	"github.com/splice/splice/operators/elasticsearch/internal/objects"
+	"github.com/splice/splice/operators/elasticsearch/internal/plan"
 	"github.com/splice/splice/operators/elasticsearch/internal/release"
 )
 
@@ -25,16 +26,20 @@ func (p *pass) protect(ctx context.Context) error {
 	}
 	err = errors.Join(err, p.write(ctx, p.RecordMap(), p.stored)) // The bootstrap list goes.
 	kinds := []client.Object{&policyv1.PodDisruptionBudget{}}
-	// ILM, ISM and Curator would go on deleting by an earlier spec.
-	if p.Spec.Lifecycle.DeleteAfter == "" && p.newest != (release.Release{}) {
+	// ILM, ISM and Curator would go on deleting by an earlier spec, which may keep less than this one.
+	safe := p.Desired
+	safe.Elasticsearch = p.DeepCopy()
+	safe.Spec.Lifecycle.DeleteAfter = ""
+	safe.Spec.HotReplicas, safe.Spec.WarmReplicas = int32(p.Record.Replicas[plan.Hot]), int32(p.Record.Replicas[plan.Warm])
+	if p.newest != (release.Release{}) {
 		kinds = append(kinds, &batchv1.CronJob{}, &corev1.ConfigMap{})
 		if p.state != nil {
 			ctx, cancel := context.WithTimeout(ctx, upkeepLimit)
 			defer cancel()
-			p.age(ctx)
+			p.age(ctx, &safe.Spec)
 		}
 	}
-	owned := slices.DeleteFunc(p.Owned(), func(obj client.Object) bool {
+	owned := slices.DeleteFunc(safe.Owned(), func(obj client.Object) bool {
 		return !slices.ContainsFunc(kinds, func(kind client.Object) bool { return reflect.TypeOf(kind) == reflect.TypeOf(obj) })
 	})
 	_, setErr := p.applier.ApplySet(ctx, apply.Set{Owner: p.Elasticsearch, Kinds: kinds, Objects: owned})
