@@ -55,27 +55,29 @@ func (r *Redactor) Redact(message string) string {
 
 func (r *Redactor) newReplacer() *strings.Replacer {
 	var forms []string
-	note := func(value, encoded string) {
-		forms = append(forms, encoded, strings.TrimSpace(encoded))
-		for _, text := range []string{value, strings.TrimSpace(value)} {
-			quoted := strconv.Quote(text)
-			forms = append(forms, text, quoted[1:len(quoted)-1])
+	note := func(value string, written ...string) {
+		if len(value) >= minSecretLength {
+			forms = append(forms, fmt.Sprintf("%d", []byte(value))) // So a template prints bytes.
+		}
+		for _, text := range append(written, value, base64.StdEncoding.EncodeToString([]byte(value))) {
+			for _, text := range []string{text, strings.TrimSpace(text)} {
+				quoted := strconv.Quote(text)
+				forms = append(forms, text, quoted[1:len(quoted)-1])
+			}
 		}
 	}
 	for _, value := range r.values {
-		if note(string(value), base64.StdEncoding.EncodeToString(value)); len(value) >= minSecretLength {
-			forms = append(forms, fmt.Sprintf("%d", value)) // So a template prints bytes.
-		}
+		note(string(value))
 	}
 	for _, secret := range r.secrets {
 		for _, text := range scalars(secret.Object["stringData"]) {
-			note(text, base64.StdEncoding.EncodeToString([]byte(text)))
+			note(text)
 		}
 		for _, text := range scalars(secret.Object["data"]) {
 			if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {
-				note(string(decoded), text)
+				note(string(decoded), text) // It may be wrapped in lines.
 			} else {
-				note(text, "")
+				note(text)
 			}
 		}
 	}
