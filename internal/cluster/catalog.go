@@ -134,6 +134,7 @@ func (c *Cluster) noteCRD(change Change) {
 		if change.Gone {
 			maps.DeleteFunc(k.departed, func(_ schema.GroupKind, at time.Time) bool { return time.Since(at) > discoveryLag })
 			k.departed[previous.GroupKind] = time.Now()
+			time.AfterFunc(discoveryLag, func() { k.forget(previous.GroupKind) }) // What discovery said meanwhile may be stale.
 		}
 	}
 	if delete(k.byName, crd.Name); !change.Gone {

@@ -132,6 +132,7 @@ func (c *Cluster) Resolve(gvk schema.GroupVersionKind) (*kinds.Kind, error) {
 	if err != nil {
 		return nil, err
 	}
+	gvk = resource.GroupVersionKind // With its version, if the caller named none.
 	k := c.catalog
 	k.mu.RLock()
 	kind, crd := k.schemas[gvk], k.byKind[gvk.GroupKind()]
@@ -145,12 +146,12 @@ func (c *Cluster) Resolve(gvk schema.GroupVersionKind) (*kinds.Kind, error) {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if crd == nil && kind.Schema == nil && time.Since(k.departed[gvk.GroupKind()]) < discoveryLag {
+	switch lagging := crd == nil && time.Since(k.departed[gvk.GroupKind()]) < discoveryLag; {
+	case lagging && kind.Schema == nil:
 		// Or a definition would compile without its checks. Resource is less bold, since a kind that has gone frees finalizers.
-		delete(k.discovery, gvk)
+		maps.DeleteFunc(k.discovery, func(known schema.GroupVersionKind, _ Resource) bool { return known.GroupKind() == gvk.GroupKind() })
 		return nil, &compose.UnknownKindError{GroupVersionKind: gvk, Hint: "install its CRD"}
-	}
-	if k.byKind[gvk.GroupKind()] == crd {
+	case !lagging && k.byKind[gvk.GroupKind()] == crd:
 		k.schemas[gvk] = kind
 	}
 	return kind, nil

@@ -35,10 +35,13 @@ spec:
 	if err != nil {
 		t.Fatal(err)
 	}
+	gvk := schema.GroupVersionKind{Group: "brief.example.com", Version: "v1", Kind: "Mayfly"}
+	if kind, err := c.Resolve(gvk.GroupKind().WithVersion("")); err != nil || kind.GroupVersionKind != gvk || kind.Schema == nil {
+		t.Errorf("without a version, got %+v and %v", kind, err)
+	}
 	if err := c.request("DELETE", crdResource, "").Name(crd.Name).Do(t.Context()).Error(); err != nil {
 		t.Fatal(err)
 	}
-	gvk := schema.GroupVersionKind{Group: "brief.example.com", Version: "v1", Kind: "Mayfly"}
 	clustertest.Eventually(t, func() error {
 		if published, err := c.schemaOf(gvk, nil); c.CRD(crd.Name) != nil || published != nil || err != nil {
 			return errors.Join(errors.New("the CRD or its schema is still there"), err)
