@@ -125,17 +125,22 @@ func TestSmallCluster(t *testing.T) {
 	r.edit("curator: {image: registry.example.com/curator:8.0.0, schedule: '0 0 29 2 *'}, lifecycle: {deleteAfter: 30d}")
 	r.awaitCurator("allocation", "delete_indices")
 	r.edit("elasticsearch-image: registry.example.com/opensearch:3.4.0, lifecycle: {deleteAfter: 90d}")
-	status = r.await(v1alpha1.Blocked, "would be a downgrade")
+	r.await(v1alpha1.Blocked, "would be a downgrade")
 	r.awaitCurator("allocation")
-	if c := meta.FindStatusCondition(status.Conditions, "LifecycleActive"); c == nil || !strings.Contains(c.Message, "deleteAfter is suspended") {
-		t.Errorf("the condition is %+v", c)
-	}
+	patiently(t, func() error {
+		if c := meta.FindStatusCondition(r.get().Status.Conditions, "LifecycleActive"); c == nil || !strings.Contains(c.Message, "deleteAfter is suspended") {
+			return fmt.Errorf("the condition is %+v", c)
+		}
+		return nil
+	})
 	// The budgets are kept up meanwhile.
 	var budget policyv1.PodDisruptionBudget
 	must(t, r.child("-master", &budget))
 	must(t, bed.client.Delete(t.Context(), &budget))
 	patiently(t, func() error { return r.child("-master", &budget) })
-	r.edit("elasticsearch-image: registry.example.com/opensearch:3.5.0, hot-data-volume: 2Gi, curator: null, lifecycle: {deleteAfter: 2s}")
+	r.edit("elasticsearch-image: registry.example.com/opensearch:3.5.0")
+	r.awaitCurator("allocation", "delete_indices")
+	r.edit("hot-data-volume: 2Gi, curator: null, lifecycle: {deleteAfter: 2s}")
 	patiently(t, func() error {
 		var claim corev1.PersistentVolumeClaim
 		must(t, bed.client.Get(t.Context(), client.ObjectKey{Namespace: r.Namespace, Name: "data-logs-hot-0"}, &claim))

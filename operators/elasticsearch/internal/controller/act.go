@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/splice/splice/apply"
-	"github.com/splice/splice/operators/elasticsearch/api/v1alpha1"
 	"github.com/splice/splice/operators/elasticsearch/internal/lifecycle"
 	"github.com/splice/splice/operators/elasticsearch/internal/objects"
 	"github.com/splice/splice/operators/elasticsearch/internal/plan"
@@ -130,7 +129,8 @@ func (p *pass) tend(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, upkeepLimit)
 	defer cancel()
-	p.age(ctx, &p.Spec)
+	mover, problem := p.age(ctx, lifecycle.RuleOf(&p.Spec, p.Release), p.Spec.Curator.Image != "")
+	p.condition(lifecycleActive, string(mover), problem)
 	if p.step.Stuck != nil {
 		why, err := p.contact.WhyStuck(ctx, *p.step.Stuck, p.step.StuckOn)
 		if err != nil {
@@ -147,15 +147,9 @@ func (p *pass) tend(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) age(ctx context.Context, spec *v1alpha1.ElasticsearchSpec) {
-	// Tiers and the attribute cannot be mixed, so an upgrade from one to the other finishes first.
-	if slices.ContainsFunc(p.pods, func(pod pod) bool { return pod.Release.HasDataTiers() != p.Release.HasDataTiers() }) {
-		return
-	}
-	rule := lifecycle.RuleOf(spec, p.Release)
-	mover, err := lifecycle.Sweep(ctx, p.contact.Client, p.contact.node, rule, spec.Curator.Image != "", time.Now())
-	if err == nil && spec.Lifecycle.DeleteAfter != p.Spec.Lifecycle.DeleteAfter {
-		err = errors.New("deleteAfter is suspended while the spec is refused")
-	}
-	p.condition("LifecycleActive", string(mover), err)
+const lifecycleActive = "LifecycleActive"
+
+func (p *pass) age(ctx context.Context, rule lifecycle.Rule, curator bool) (lifecycle.Mover, error) {
+	rule.Paused = slices.ContainsFunc(p.pods, func(pod pod) bool { return pod.Release.HasDataTiers() != p.Release.HasDataTiers() })
+	return lifecycle.Sweep(ctx, p.contact.Client, p.contact.node, rule, curator, time.Now())
 }

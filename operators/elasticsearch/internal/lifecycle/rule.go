@@ -37,6 +37,8 @@ type Rule struct {
 	Alone bool
 	// WarmNodes is how many copies of a shard can be warm.
 	WarmNodes int
+	// Paused says that only some nodes have data tiers. Tiers and Attribute cannot be mixed, so no index is placed.
+	Paused bool
 }
 
 // RuleOf reads a spec that the CRD has accepted.

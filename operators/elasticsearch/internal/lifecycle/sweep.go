@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -72,7 +73,13 @@ func Sweep(ctx context.Context, c *search.Client, node search.Node, rule Rule, c
 	case manager != nil:
 		mover = manager.mover
 	}
-	if err := keepTemplate(ctx, c, rule); err != nil {
+	var paused error
+	if rule.Paused {
+		if mover != Curator && !rule.Idle() {
+			paused = errors.New("no index ages until every node has data tiers")
+		}
+		rule.WarmAfter, rule.DeleteAfter = 0, 0 // Which takes off a policy that would go on deleting.
+	} else if err := keepTemplate(ctx, c, rule); err != nil {
 		return mover, err
 	}
 	indices, err := readIndices(ctx, c, manager)
@@ -95,7 +102,7 @@ func Sweep(ctx context.Context, c *search.Client, node search.Node, rule Rule, c
 			first = cmp.Or(first, err)
 		}
 	}
-	return mover, first
+	return mover, cmp.Or(first, paused)
 }
 
 // next returns what one index needs now.
@@ -144,6 +151,7 @@ func next(i index, rule Rule, mover Mover, manager *manager, now time.Time) ([]r
 func placement(i index, rule Rule, warm bool) map[string]any {
 	required, system := i.settings[requireSetting], strings.HasPrefix(i.name, ".")
 	switch {
+	case rule.Paused:
 	case system && rule.FreeSystem && required == "hot":
 		return map[string]any{requireSetting: nil}
 	case system:

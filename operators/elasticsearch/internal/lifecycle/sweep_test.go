@@ -32,7 +32,7 @@ func TestSweep(t *testing.T) {
 	for _, c := range []struct {
 		reason, release, feature string
 		deleteAfter              v1alpha1.Age
-		curator                  bool
+		curator, paused          bool
 		indices, closed          map[string]any
 		answer, want, failure    string
 	}{
@@ -61,6 +61,9 @@ POST /logs-b/_ilm/remove`},
 			want: `DELETE /_template/hot-warm
 PUT /_ilm/policy/POLICY {"policy":{"phases":{"warm":{"actions":{"migrate":{}},"min_age":"604800s"}}}}
 PUT /other/_settings {"index.routing.allocation.include._tier_preference":"data_content","index.routing.allocation.require.temp":null}`},
+		{reason: "during that upgrade, no earlier policy goes on deleting", release: "elasticsearch 7.17.0", feature: "x-pack-ilm", deleteAfter: "30d", paused: true,
+			indices: map[string]any{"logs-a": index(99), "logs-b": index(1, policy, "hot-warm-earlier"), "logs-theirs": index(1, policy, "theirs")},
+			want:    "POST /logs-b/_ilm/remove", failure: "no index ages until every node has data tiers"},
 		{reason: "ISM", release: "opensearch 3.5.0", feature: "opensearch-index-management", indices: map[string]any{"logs-a": index(99), "logs-managed": index(1)},
 			want: ismPolicy + `
 POST /_plugins/_ism/add/logs-a {"policy_id":"POLICY"}
@@ -83,6 +86,7 @@ POST /_plugins/_ism/remove/logs-managed`},
 		rule := RuleOf(&v1alpha1.ElasticsearchSpec{
 			HotReplicas: 2, WarmReplicas: 1, Lifecycle: v1alpha1.Lifecycle{WarmAfter: "7d", DeleteAfter: c.deleteAfter, Indices: []string{"*logs*"}},
 		}, r)
+		rule.Paused = c.paused
 		var writes []string
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)

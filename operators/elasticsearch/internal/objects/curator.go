@@ -16,14 +16,14 @@ import (
 
 func (d *Desired) curator() []client.Object {
 	rule := lifecycle.RuleOf(&d.Spec, d.Release)
-	container := corev1.Container{Name: "curator", Image: d.Spec.Curator.Image, Args: []string{"--config", "/etc/curator/curator.yml", "/etc/curator/actions.yml"}}
+	container := corev1.Container{Name: "curator", Image: d.Spec.Curator.Image, Args: []string{"--config", "/etc/curator/curator.yml", "/etc/curator/" + CuratorActionsFile}}
 	if d.Secure() {
 		container.Env = []corev1.EnvVar{d.adminPassword(), {Name: "HTTP_AUTH", Value: d.Release.Admin() + ":$(ADMIN_PASSWORD)"}}
 	}
 	pod := d.pod("curator", d.Spec.Curator.Placement, container)
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	d.trust(&pod)
-	files := d.configure(&pod, "curator", map[string]string{"curator.yml": d.curatorClient(), "actions.yml": curatorActions(rule)})
+	files := d.configure(&pod, "curator", map[string]string{"curator.yml": d.curatorClient(), CuratorActionsFile: CuratorActions(rule)})
 	return []client.Object{files, &batchv1.CronJob{ObjectMeta: d.meta("curator"), Spec: batchv1.CronJobSpec{
 		Schedule:          cmp.Or(d.Spec.Curator.Schedule, "0 * * * *"),
 		Suspend:           new(rule.Idle()),
@@ -52,7 +52,11 @@ func (d *Desired) curatorClient() string {
 	return config
 }
 
-func curatorActions(rule lifecycle.Rule) string {
+// CuratorActionsFile is the key of CuratorActions in Curator's ConfigMap.
+const CuratorActionsFile = "actions.yml"
+
+// CuratorActions has Curator follow a rule.
+func CuratorActions(rule lifecycle.Rule) string {
 	var actions []string
 	add := func(action, options string, age time.Duration) {
 		if age > 0 {

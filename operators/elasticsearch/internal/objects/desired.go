@@ -64,10 +64,7 @@ func Kinds() []client.Object {
 func (d *Desired) Owned() []client.Object {
 	discovery := d.service(d.Name+"-discovery", string(plan.Master), "transport", transportPort)
 	discovery.Spec.ClusterIP, discovery.Spec.PublishNotReadyAddresses = corev1.ClusterIPNone, true
-	owned := []client.Object{
-		discovery, d.service(d.Name, string(d.Serving), "http", HTTPPort),
-		d.budget("master", d.Quorate, plan.Master), d.budget("client", true, plan.Client), d.budget("data", d.Steady, plan.Hot, plan.Warm),
-	}
+	owned := append([]client.Object{discovery, d.service(d.Name, string(d.Serving), "http", HTTPPort)}, d.Budgets()...)
 	if d.Spec.Kibana.Image != "" {
 		owned = append(owned, d.kibana()...)
 	}
@@ -117,6 +114,11 @@ func (d *Desired) service(name, component, port string, number int32) *corev1.Se
 	}}
 	service.Name = name
 	return service
+}
+
+// Budgets returns the disruption budgets, which are among Owned.
+func (d *Desired) Budgets() []client.Object {
+	return []client.Object{d.budget("master", d.Quorate, plan.Master), d.budget("client", true, plan.Client), d.budget("data", d.Steady, plan.Hot, plan.Warm)}
 }
 
 func (d *Desired) budget(name string, sparesOne bool, tiers ...plan.Tier) *policyv1.PodDisruptionBudget {
