@@ -132,9 +132,8 @@ func (c *Cluster) noteCRD(change Change) {
 	if previous != nil && k.byKind[previous.GroupKind] == previous {
 		delete(k.byKind, previous.GroupKind)
 		if change.Gone {
-			maps.DeleteFunc(k.departed, func(_ schema.GroupKind, at time.Time) bool { return time.Since(at) > discoveryLag })
 			k.departed[previous.GroupKind] = time.Now()
-			time.AfterFunc(discoveryLag, func() { k.forget(previous.GroupKind) }) // What discovery said meanwhile may be stale.
+			time.AfterFunc(discoveryLag, func() { k.endLag(previous.GroupKind) })
 		}
 	}
 	if delete(k.byName, crd.Name); !change.Gone {
@@ -145,7 +144,7 @@ func (c *Cluster) noteCRD(change Change) {
 	revised := change.Gone || previous == nil || previous.Revision != crd.Revision
 	if revised {
 		maps.DeleteFunc(k.schemas, func(gvk schema.GroupVersionKind, _ *kinds.Kind) bool { return gvk.GroupKind() == crd.GroupKind })
-		maps.DeleteFunc(k.discovery, func(gvk schema.GroupVersionKind, _ Resource) bool { return gvk.GroupKind() == crd.GroupKind })
+		k.forgetLocked(crd.GroupKind)
 	}
 	listeners := slices.Collect(maps.Keys(k.listeners))
 	k.mu.Unlock()

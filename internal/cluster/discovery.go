@@ -90,7 +90,21 @@ func (k *catalog) remember(gvk schema.GroupVersionKind, resource Resource) {
 func (k *catalog) forget(kind schema.GroupKind) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.forgetLocked(kind)
+}
+
+func (k *catalog) forgetLocked(kind schema.GroupKind) {
 	maps.DeleteFunc(k.discovery, func(gvk schema.GroupVersionKind, _ Resource) bool { return gvk.GroupKind() == kind })
+}
+
+// endLag forgets what discovery said of a kind since its CRD went, which may be stale.
+func (k *catalog) endLag(kind schema.GroupKind) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.forgetLocked(kind)
+	if time.Since(k.departed[kind]) >= discoveryLag { // Or it has gone again since.
+		delete(k.departed, kind)
+	}
 }
 
 // versions returns those in which to look for a kind, the preferred one first.
@@ -149,7 +163,7 @@ func (c *Cluster) Resolve(gvk schema.GroupVersionKind) (*kinds.Kind, error) {
 	switch lagging := crd == nil && time.Since(k.departed[gvk.GroupKind()]) < discoveryLag; {
 	case lagging && kind.Schema == nil:
 		// Or a definition would compile without its checks. Resource is less bold, since a kind that has gone frees finalizers.
-		maps.DeleteFunc(k.discovery, func(known schema.GroupVersionKind, _ Resource) bool { return known.GroupKind() == gvk.GroupKind() })
+		k.forgetLocked(gvk.GroupKind())
 		return nil, &compose.UnknownKindError{GroupVersionKind: gvk, Hint: "install its CRD"}
 	case !lagging && k.byKind[gvk.GroupKind()] == crd:
 		k.schemas[gvk] = kind
