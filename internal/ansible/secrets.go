@@ -23,9 +23,7 @@ func (s *secrets) note(content any) {
 	case map[string]any:
 		data, text := v["data"], v["stringData"]
 		if path, _ := v["path"].(string); strings.HasPrefix(path, "/data") || strings.HasPrefix(path, "/stringData") {
-			if data = v["value"]; strings.Count(path, "/") > 1 {
-				data = map[string]any{path: data}
-			}
+			data = v["value"]
 		}
 		s.mu.Lock()
 		s.redactor.NoteFields(data, text)
