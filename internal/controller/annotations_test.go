@@ -22,7 +22,7 @@ func TestDependsOnOrdersCreationAndDeletion(t *testing.T) {
 		d.publish("", web, db)
 		app := d.app("app", "{}")
 		d.awaitValues(map[string]int{"bad": 1})
-		d.settle(app)
+		d.Settle(app)
 		d.awaitValues(map[string]int{"bad": 1})
 		db.value = "db"
 		d.publish("", web, db)

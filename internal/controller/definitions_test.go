@@ -194,7 +194,7 @@ func TestItStandsAsideForALiveKro(t *testing.T) {
 		return nil
 	})
 	var app *unstructured.Unstructured
-	e.requestsDuring("a live kro", func() {
+	e.RequestsDuring("a live kro", func() {
 		app = e.app("meanwhile", "{}")
 		// There is nothing to wait for; this gives a faulty controller its chance.
 		time.Sleep(time.Second)

@@ -132,7 +132,7 @@ func TestDiffPredictsWhatTheControllerDoes(t *testing.T) {
 				return nil
 			})
 			for _, app := range apps {
-				d.settle(app)
+				d.Settle(app)
 			}
 			if difference := cmp.Diff(want, d.state()); difference != "" {
 				d.Fatalf("after edit %d the controller went on (-predicted +done):\n%s", edit, difference)

@@ -24,8 +24,8 @@ func TestAChainTakesOneWriteEach(t *testing.T) {
 			configMapResource("b", "b", `text: "${a.data.text}", after: "${a.metadata.uid}"`)+
 			configMapResource("a", "a", `text: "${schema.spec.text}"`))
 	children := []string{"patch configmaps/a", "patch configmaps/b", "patch configmaps/c", "patch apps/app/status"}
-	e.requestsDuring("creation", func() { e.settle(e.readyApp("app", "{text: one}")) }, append(children, "patch apps/app")...)
-	e.requestsDuring("an edit", func() { e.settle(e.readyApp("app", "{text: two}")) }, children...)
+	e.RequestsDuring("creation", func() { e.Settle(e.readyApp("app", "{text: one}")) }, append(children, "patch apps/app")...)
+	e.RequestsDuring("an edit", func() { e.Settle(e.readyApp("app", "{text: two}")) }, children...)
 	e.Await(e.configMap("c"), appData, `{"own":"two","text":"two"}`)
 }
 
@@ -89,7 +89,7 @@ func TestNothingIsPrunedUnlessAllIsKnown(t *testing.T) {
 			e.app("app", c.spec)
 			e.Await(app, why, "~"+c.why)
 			e.Await(app, state, c.state)
-			e.settle(app)
+			e.Settle(app)
 			if !e.Exists(e.configMap("old")) {
 				t.Error("the old child was pruned")
 			}
@@ -103,10 +103,10 @@ func TestAnUnsetInputIsSaidOnceAndNotRetried(t *testing.T) {
 	e := parallel(t)
 	e.define("spec: {text: string}", configMapResource("data", "data", `text: "${schema.spec.text}"`))
 	var app *unstructured.Unstructured
-	e.requestsDuring("the failure", func() {
+	e.RequestsDuring("the failure", func() {
 		app = e.app("app", "{}")
 		e.Await(app, why, "~resources[data].data.text: ${schema.spec.text}: no such key: text")
-		e.settle(app)
+		e.Settle(app)
 	}, "patch apps/app", "patch apps/app/status", "create events")
 }
 
@@ -169,7 +169,7 @@ func TestReadinessGatesDependents(t *testing.T) {
 	if e.Exists(e.configMap("data")) {
 		t.Fatal("a dependent was made before its dependency was ready")
 	}
-	e.requestsDuring("readiness", func() {
+	e.RequestsDuring("readiness", func() {
 		e.Patch(e.Ref("v1", "Service", "front"), `{"status":{"loadBalancer":{"ingress":[{"ip":"192.0.2.1"}]}}}`)
 		e.Await(app, state+" {.status.address}", "ACTIVE 192.0.2.1")
 	}, "patch configmaps/data", "patch apps/app/status")
@@ -214,7 +214,7 @@ func TestSecretsStayOutOfMessages(t *testing.T) {
     `+configMapResource("lookup", "lookup", `a: "${{'a': 'b'}[string(login.data.password)]}"`))
 	app := e.app("app", "{}")
 	e.Await(app, why, "~[redacted]")
-	e.settle(app)
+	e.Settle(app)
 	events := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "v1", "kind": "EventList"}}
 	e.Must(e.Client.List(e.Context(), events, client.InNamespace(e.Namespace)))
 	if all := fmt.Sprint(app.Object, events.Items, controllertest.Log()); len(events.Items) == 0 || strings.Contains(all, "hunter2") {
@@ -228,7 +228,7 @@ func TestSuspension(t *testing.T) {
 	app := e.readyApp("app", "{name: old}")
 	e.Patch(app, `{"metadata":{"annotations":{"kro.run/reconcile":"suspended"}},"spec":{"name":"new"}}`)
 	e.Await(app, `{.status.conditions[?(@.type=="Ready")].reason}`, "ReconciliationSuspended")
-	e.settle(app)
+	e.Settle(app)
 	if !e.Exists(e.configMap("old")) || e.Exists(e.configMap("new")) {
 		t.Error("a suspended instance was reconciled")
 	}

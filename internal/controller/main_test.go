@@ -3,11 +3,9 @@ package controller_test
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/splice/splice/internal/controller/controllertest"
@@ -79,22 +77,4 @@ func (e env) configMap(name string) *unstructured.Unstructured { return e.Ref("v
 func configMapResource(id, name, data string, more ...string) string {
 	fields := append(more, fmt.Sprintf(`template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "%s"}, data: {%s}}`, name, data))
 	return fmt.Sprintf("- {id: %s, %s}\n    ", id, strings.Join(fields, ", "))
-}
-
-// requestsDuring asserts the exact requests, in any order, that the controller makes in the namespace during act.
-func (e env) requestsDuring(what string, act func(), want ...string) {
-	e.Helper()
-	before := len(e.Requests())
-	act()
-	got := e.Requests()[before:]
-	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" {
-		e.Errorf("requests for %s (-want +got):\n%s", what, diff)
-	}
-}
-
-// settle returns once the controller has reconciled the instance again, so that whatever it was going to do is done.
-func (e env) settle(instance *unstructured.Unstructured) {
-	e.Helper()
-	poke := fmt.Sprintf(`{"metadata":{"annotations":{"poke":%q}}}`, e.Read(instance, "{.metadata.resourceVersion}"))
-	e.Replans(func() { e.Patch(instance, poke) }, instance)
 }

@@ -36,35 +36,35 @@ func TestRequestCounts(t *testing.T) {
 	for i := range 20 {
 		want = append(want, creation(fmt.Sprint("app-", i))...)
 	}
-	e.requestsDuring("creation", func() {
+	e.RequestsDuring("creation", func() {
 		for i := range 20 {
 			apps = append(apps, e.app(fmt.Sprint("app-", i), "{image: nginx}"))
 		}
 		for _, app := range apps {
 			e.AwaitReady(app)
 		}
-		e.settle(apps[0])
+		e.Settle(apps[0])
 	}, want...)
 
-	e.requestsDuring("an edit that changes one child", func() {
-		e.settle(e.readyApp("app-1", "{image: nginx, greeting: hi}"))
+	e.RequestsDuring("an edit that changes one child", func() {
+		e.Settle(e.readyApp("app-1", "{image: nginx, greeting: hi}"))
 	}, "patch configmaps/app-1", "patch apps/app-1/status")
 
-	e.requestsDuring("a change of status that nothing reads", func() {
+	e.RequestsDuring("a change of status that nothing reads", func() {
 		e.Replans(func() { e.Patch(e.Ref("apps/v1", "Deployment", "app-2"), `{"status":{"replicas":1}}`) }, apps[2])
 	})
 
-	e.requestsDuring("drift", func() {
+	e.RequestsDuring("drift", func() {
 		e.Patch(e.configMap("app-3"), `{"data":{"greeting":"changed","theirs":"kept"}}`)
 		e.Await(e.configMap("app-3"), appData, `{"greeting":"hello","theirs":"kept"}`)
-		e.settle(apps[3])
+		e.Settle(apps[3])
 	}, "patch configmaps/app-3")
 
 	before := 0
-	e.requestsDuring("a restart", func() {
+	e.RequestsDuring("a restart", func() {
 		e.Restart(func() { before = len(e.AllRequests()) })
 		for _, app := range apps {
-			e.settle(app)
+			e.Settle(app)
 		}
 	})
 	for _, request := range e.AllRequests()[before:] {
@@ -73,7 +73,7 @@ func TestRequestCounts(t *testing.T) {
 		}
 	}
 
-	e.requestsDuring("a deletion", func() {
+	e.RequestsDuring("a deletion", func() {
 		e.Delete(apps[4])
 		e.AwaitGone(apps[4])
 	}, "delete deployments/app-4", "delete services/app-4", "delete configmaps/app-4", "patch apps/app-4")
@@ -119,7 +119,7 @@ func TestAStaleCacheCausesNoSecondWrite(t *testing.T) {
 	hold, _ := e.gateWatches("configmaps")
 	e.readyApp("first", "{image: nginx}")
 	hold()
-	e.requestsDuring("creation while the watch is stuck", func() { e.settle(e.readyApp("late", "{image: nginx}")) }, creation("late")...)
+	e.RequestsDuring("creation while the watch is stuck", func() { e.Settle(e.readyApp("late", "{image: nginx}")) }, creation("late")...)
 }
 
 func (e env) awaitRequest(line string) {

@@ -29,7 +29,7 @@ func TestABadRevisionStopsAfterItsFirstWave(t *testing.T) {
 		apps := d.apps(n)
 		// After this, the controller has nothing left to write to them.
 		for _, app := range apps {
-			d.settle(app)
+			d.Settle(app)
 		}
 		before := d.configMaps()
 
@@ -72,7 +72,7 @@ func TestWavesPinsAndPauses(t *testing.T) {
 		first := d.awaitPhase(rollout.Complete).Revisions[0].Name
 		d.Patch(apps[0], fmt.Sprintf(`{"metadata":{"annotations":{"splice.run/pin":%q}}}`, first))
 		d.Patch(apps[4], `{"metadata":{"labels":{"env":"test"}}}`)
-		d.settle(apps[0])
+		d.Settle(apps[0])
 
 		// The first wave becomes ready only when the test says so.
 		d.publish(policy, part{id: "a", value: "two"}, part{id: "gate", value: "bad", annotations: "splice.run/ignore-fields: data.value"})
@@ -80,7 +80,7 @@ func TestWavesPinsAndPauses(t *testing.T) {
 		d.command(rollout.Pause)
 		d.Patch(d.configMap("app004-gate"), `{"data":{"value":"open"}}`)
 		d.Await(apps[4], isReady, "True")
-		d.settle(apps[4])
+		d.Settle(apps[4])
 		d.awaitValues(map[string]int{"one": 5, "two": 1, "open": 1})
 		d.command(rollout.Resume)
 		d.awaitValues(map[string]int{"one": 3, "two": 3, "open": 1, "bad": 2})
@@ -101,7 +101,7 @@ func TestAnEditWithoutARevisionReachesNobody(t *testing.T) {
 	app := d.apps(1)[0]
 	allow := d.refuse("graphrevisions", http.StatusInternalServerError, "InternalError")
 	d.Await(d.Apply(d.text(`splice.run/rollout: "{waves: [1], soak: 0s}"`, part{id: "a", value: "two"})), why, "~cannot create a GraphRevision")
-	d.settle(app)
+	d.Settle(app)
 	d.awaitValues(map[string]int{"one": 1})
 	if unissued, refusal := d.awaitRollout(func(*live.Rollout) bool { return true }).Unissued(); !unissued || !strings.Contains(refusal, "cannot create") {
 		t.Errorf("the status says %t, %q", unissued, refusal)
@@ -140,7 +140,7 @@ func TestAnotherChannelDoesNotEndARollout(t *testing.T) {
 	// A composite that selects nothing shows when the controller has heard of that.
 	d.Await(d.app("third", "{}"), isReady, "True")
 	for _, app := range apps {
-		d.settle(app)
+		d.Settle(app)
 	}
 	d.awaitValues(map[string]int{"good": 1, "bad": 1, "other": 1})
 }
@@ -196,7 +196,7 @@ func TestTheBrakeHoldsMassDeletion(t *testing.T) {
 		d.publish("", app, data, cache)
 		d.awaitValues(map[string]int{"app": n, "data": n, "cache": n})
 		for _, instance := range apps {
-			d.settle(instance)
+			d.Settle(instance)
 			d.Patch(instance, `{"spec":{"lean":true}}`)
 		}
 		d.awaitValues(map[string]int{"app": n, "data": n})

@@ -115,7 +115,7 @@ func TestAStaleWatchCausesNoPrune(t *testing.T) {
 			steps[1](e)
 			app := e.Ref("NS.example.com/v1", "App", "app")
 			e.AwaitReady(app)
-			e.settle(app)
+			e.Settle(app)
 			original := e.Read(e.configMap("data"), uid)
 			hold()
 			steps[2](e)
@@ -123,7 +123,7 @@ func TestAStaleWatchCausesNoPrune(t *testing.T) {
 			e.awaitRequest("list apps/app")
 			release()
 			e.Await(app, state, "ACTIVE")
-			e.settle(app)
+			e.Settle(app)
 			if got := e.Read(e.configMap("data"), uid); got != original {
 				t.Error("the child was deleted and made again")
 			}

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -188,6 +189,31 @@ func (e *Env) Replans(poke func(), instances ...*unstructured.Unstructured) {
 			}
 			return nil
 		})
+	}
+}
+
+// Settle returns once the controller has reconciled the instance again, so that whatever it was going to do is done.
+func (e *Env) Settle(instance *unstructured.Unstructured) {
+	e.Helper()
+	poke := fmt.Sprintf(`{"metadata":{"annotations":{"kubernetes.io/poke":%q}}}`, e.Read(instance, "{.metadata.resourceVersion}"))
+	e.Replans(func() { e.Patch(instance, poke) }, instance)
+}
+
+// RequestsDuring checks the Requests that act causes, in any order. It waits for as many
+// as are wanted, since some, such as an event, follow the write that act last saw.
+func (e *Env) RequestsDuring(what string, act func(), want ...string) {
+	e.Helper()
+	before := len(e.Requests())
+	act()
+	var got []string
+	clustertest.Eventually(e, func() error {
+		if got = e.Requests()[before:]; len(got) < len(want) {
+			return fmt.Errorf("requests for %s: got %q, want %q", what, got, want)
+		}
+		return nil
+	})
+	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" {
+		e.Errorf("requests for %s (-want +got):\n%s", what, diff)
 	}
 }
 

@@ -19,7 +19,7 @@ func TestRevisions(t *testing.T) {
 
 	second := e.composition("app", "App", version("two"))
 	e.Await(e.configMap("follows"), value, "two")
-	e.settle(stays)
+	e.Settle(stays)
 	e.expect(e.configMap("stays"), value, "one")
 	e.Patch(stays, fmt.Sprintf(`{"spec":{"crossplane":{"compositionRevisionRef":{"name":%q}}}}`, second))
 	e.Await(e.configMap("stays"), value, "two")
@@ -78,7 +78,7 @@ func TestAMissingFunctionPrunesNothing(t *testing.T) {
 	e.Await(function, `{.status.conditions[?(@.type=="Healthy")].reason}`, "NoAddress")
 	e.Await(app, synced, `~step "render": functionRef.name: `)
 	e.Patch(app, `{"spec":{"without":true}}`)
-	e.settle(app)
+	e.Settle(app)
 	e.expect(e.configMap("optional"), value, "x")
 	e.Patch(function, `{"spec":{"package":"example.org/upbound/function-go-templating:v1"}}`)
 	e.AwaitGone(e.configMap("optional"))

@@ -3,12 +3,10 @@ package xrd_test
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/splice/splice/internal/controller/controllertest"
@@ -127,22 +125,6 @@ func (e env) awaitSynced(instance *unstructured.Unstructured) {
 }
 
 func (e env) configMap(name string) *unstructured.Unstructured { return e.Ref("v1", "ConfigMap", name) }
-
-// settle returns once the controller has reconciled the instance again, so that whatever it was going to do is done.
-func (e env) settle(instance *unstructured.Unstructured) {
-	e.Helper()
-	poke := fmt.Sprintf(`{"metadata":{"annotations":{"kubernetes.io/poke":%q}}}`, e.Read(instance, "{.metadata.resourceVersion}"))
-	e.Replans(func() { e.Patch(instance, poke) }, instance)
-}
-
-func (e env) requestsDuring(what string, act func(), want ...string) {
-	e.Helper()
-	before := len(e.Requests())
-	act()
-	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(e.Requests()[before:]))); diff != "" {
-		e.Errorf("requests for %s (-want +got):\n%s", what, diff)
-	}
-}
 
 func (e env) expect(object *unstructured.Unstructured, template, want string) {
 	e.Helper()

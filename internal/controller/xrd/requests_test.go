@@ -19,25 +19,25 @@ func TestRequests(t *testing.T) {
 	e.awaitSynced(e.Apply(strings.Replace(webApp, "NAME", "first", 1)))
 
 	app := e.Object(strings.Replace(webApp, "NAME", "web", 1))
-	e.requestsDuring("a create", func() {
+	e.RequestsDuring("a create", func() {
 		e.Must(e.Client.Create(e.Context(), app))
 		e.awaitSynced(app)
-		e.settle(app)
+		e.Settle(app)
 	}, "patch webapps/web", "patch configmaps/web", "patch deployments/web", "patch services/web", "patch webapps/web/status")
 	e.expect(app, "{.status.serviceName}", "web")
 
-	e.requestsDuring("an edit", func() {
+	e.RequestsDuring("an edit", func() {
 		e.Patch(app, `{"spec":{"image":"two"}}`)
 		e.awaitSynced(app)
-		e.settle(app)
+		e.Settle(app)
 	}, "patch deployments/web", "patch webapps/web/status")
 
-	e.requestsDuring("a child's status that nothing reads", func() {
+	e.RequestsDuring("a child's status that nothing reads", func() {
 		e.Replans(func() { e.Patch(e.Ref("apps/v1", "Deployment", "web"), `{"status":{"replicas":1}}`) }, app)
 	})
 
 	before := len(e.AllRequests())
-	e.requestsDuring("a restart, and then idling", func() {
+	e.RequestsDuring("a restart, and then idling", func() {
 		e.Replans(func() { e.Restart(func() {}) }, app)
 		time.Sleep(time.Second)
 	})
@@ -57,10 +57,10 @@ func TestChanceCausesNoWrites(t *testing.T) {
 	app := e.readyApp("a", "{user: ann}")
 	secret := e.Ref("v1", "Secret", "secret")
 	password := e.Read(secret, "{.data.password}")
-	e.requestsDuring("looking again a second later", func() {
+	e.RequestsDuring("looking again a second later", func() {
 		time.Sleep(1100 * time.Millisecond)
 		for range 3 {
-			e.settle(app)
+			e.Settle(app)
 		}
 	})
 	e.Patch(app, `{"spec":{"user":"bob"}}`)
