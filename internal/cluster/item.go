@@ -33,6 +33,9 @@ type Item struct {
 	compressed bool
 	// written is the response to our own write, which stands until the watch delivers it.
 	written *unstructured.Unstructured
+	// finalized says that the write left a deleted object no finalizer. The server
+	// answers that with the version from before, so of the two this one counts.
+	finalized bool
 }
 
 func (w *Watch) newItem(meta metav1.Object) *Item {

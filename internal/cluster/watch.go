@@ -102,10 +102,12 @@ func byName(a, b *Item) int {
 // cache causes no second write. obj must not be changed afterwards.
 func (w *Watch) Put(obj *unstructured.Unstructured) {
 	item := w.newItem(obj)
-	item.written = obj
+	item.written, item.finalized = obj, item.Deleting && len(obj.GetFinalizers()) == 0
 	w.change(func(tell *notices) {
 		known := w.items[item.NamespacedName]
-		if Newer(item.ResourceVersion, w.seen) && (known == nil || Newer(item.ResourceVersion, known.ResourceVersion)) || w.seen == "" {
+		if item.finalized && known != nil && known.ResourceVersion == item.ResourceVersion {
+			item.Owner, w.items[item.NamespacedName] = known.Owner, item
+		} else if Newer(item.ResourceVersion, w.seen) && (known == nil || Newer(item.ResourceVersion, known.ResourceVersion)) || w.seen == "" {
 			w.set(item, tell)
 		}
 	})
@@ -129,6 +131,9 @@ func (w *Watch) ahead(name types.NamespacedName, version string) bool {
 }
 
 func (w *Watch) set(item *Item, tell *notices) {
+	if known := w.items[item.NamespacedName]; known != nil && known.finalized && known.ResourceVersion == item.ResourceVersion {
+		return
+	}
 	previous := w.unlink(item.NamespacedName)
 	w.items[item.NamespacedName] = item
 	if item.Owner != "" {

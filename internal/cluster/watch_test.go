@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clientfeatures "k8s.io/client-go/features"
 	featuretesting "k8s.io/client-go/features/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/splice/splice/internal/devcluster/clustertest"
 )
@@ -82,6 +83,50 @@ func TestResponsesAndEventsInAnyOrder(t *testing.T) {
 				t.Fatalf("seed %d: after %+v the watch has %+v, want %+v", seed, told, item, known)
 			}
 		}
+	}
+}
+
+// Or a controller would do its finalizer's work again, for an object that is gone.
+func TestTheLastFinalizerStaysRemoved(t *testing.T) {
+	server := clustertest.Shared(t)
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	c, err := Connect(t.Context(), server.Config, prometheus.NewRegistry())
+	must(err)
+	held := configMap("a", 0)
+	held.SetNamespace(server.Namespace(t))
+	held.SetFinalizers([]string{"example.org/held"})
+	name := client.ObjectKeyFromObject(held)
+	must(c.Client.Create(t.Context(), held))
+	must(c.Client.Delete(t.Context(), held))
+	must(c.Client.Get(t.Context(), name, held))
+
+	// Its events come by hand, so that they can lag.
+	w := &Watch{Selection: Selection{Resource: configMaps}, cluster: c, items: map[types.NamespacedName]*Item{}}
+	w.stream = &stream{watch: w}
+	event := &arrival{item: w.newItem(held)}
+	data, err := held.MarshalJSON()
+	must(err)
+	event.item.keep(data)
+	expectFreed := func(when string) {
+		t.Helper()
+		obj, err := w.Get(name).Object()
+		if must(err); len(obj.GetFinalizers()) > 0 {
+			t.Errorf("%s, the watch shows the finalizer", when)
+		}
+	}
+	must(w.stream.Update(event))
+	_, err = w.Merge(t.Context(), held, WithFinalizer(nil, held, "example.org/held", false))
+	must(err)
+	expectFreed("after the write")
+	must(w.stream.Update(event))
+	expectFreed("after a late event")
+	if must(w.stream.Delete(event)); w.Get(name) != nil {
+		t.Error("the object outlasts its deletion")
 	}
 }
 
