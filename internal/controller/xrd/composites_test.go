@@ -38,6 +38,7 @@ func TestPause(t *testing.T) {
 	e := parallel(t)
 	e.define("App", twoChildren())
 	app := e.readyApp("a", "{value: one}")
+	e.Settle(app)
 	e.RequestsDuring("an edit and a deletion while paused", func() {
 		e.Patch(app, `{"metadata":{"annotations":{"crossplane.io/paused":"true"}},"spec":{"value":"two","without":true}}`)
 		e.Await(app, synced, "~ReconcilePaused")

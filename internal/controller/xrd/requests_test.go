@@ -16,7 +16,9 @@ func TestRequests(t *testing.T) {
 	e.Apply(definition)
 	e.Apply(composition)
 	const webApp = "{apiVersion: NS.example.com/v1alpha1, kind: WebApp, metadata: {name: NAME}, spec: {image: one}}"
-	e.awaitSynced(e.Apply(strings.Replace(webApp, "NAME", "first", 1)))
+	first := e.Apply(strings.Replace(webApp, "NAME", "first", 1))
+	e.awaitSynced(first)
+	e.Settle(first) // If it came before its revision, an event is still to say that it has recovered.
 
 	app := e.Object(strings.Replace(webApp, "NAME", "web", 1))
 	e.RequestsDuring("a create", func() {
@@ -55,6 +57,7 @@ func TestChanceCausesNoWrites(t *testing.T) {
 		child("unnamed", "v1", "ConfigMap", `name: "c-{{ randNumeric 9 }}"`, "")+
 		"---\n{ apiVersion: NS.example.com/v1, kind: App, status: { note: {{ uuidv4 }}, undeclared: x } }")
 	app := e.readyApp("a", "{user: ann}")
+	e.Settle(app)
 	secret := e.Ref("v1", "Secret", "secret")
 	password := e.Read(secret, "{.data.password}")
 	e.RequestsDuring("looking again a second later", func() {
