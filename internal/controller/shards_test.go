@@ -28,7 +28,7 @@ const (
 )
 
 // stalls holds a context until whose end, by API group, shard a hears nothing of that
-// group, or, by a CRD's path, the main shard's write to it is held up.
+// group, or, by a path, the main shard's write to it is held up.
 var stalls sync.Map
 
 func stall(t *testing.T, what string) (resume func()) {
@@ -107,6 +107,7 @@ func TestShards(t *testing.T) {
 		})
 		// These hold up watches that all kinds share.
 		t.Run("a new default", func(t *testing.T) { s.newDefault(dialect{env: serial(t)}) })
+		t.Run("a late revision", func(t *testing.T) { s.lateRevision(dialect{env: serial(t)}) })
 		t.Run("arrivals", func(t *testing.T) { inBothDialects(t, serial, s.arrivalsAtLaggingWatches) })
 		for _, name := range []string{"a", "b"} {
 			for _, r := range s.requests(name) {
@@ -304,6 +305,30 @@ func (s shards) newDefault(d dialect) {
 			return nil
 		})
 	}
+}
+
+// Shard a hears of a Composition's edit before its revision. A rollout would not
+// judge an instance that seemed to have failed before it began.
+func (s shards) lateRevision(d dialect) {
+	data := part{id: "data", value: "data", optional: true}
+	d.publish(noBrake, part{id: "x", value: "one"}, data)
+	app := d.appIn("a", "app")
+
+	resume := stall(d.T, "/apis/apiextensions.crossplane.io/v1/compositionrevisions")
+	d.Apply(d.text(noBrake, part{id: "x", value: "two"}, data))
+	for _, size := range []string{"m", "l", "xl"} {
+		d.Patch(app, fmt.Sprintf(`{"spec":{"size":%q,"lean":true}}`, size))
+		d.Await(d.configMap("app-x"), "{.data.value} {.data.size}", "one "+size)
+		d.AwaitReady(app)
+		if problem := d.Read(app, `{.status.conditions[?(@.status=="False")].message}`); problem != "" {
+			d.Fatalf("a healthy instance says: %s", problem)
+		}
+	}
+	if !d.Exists(d.configMap("app-data")) {
+		d.Error("a child was pruned by a revision that is outdated")
+	}
+	resume()
+	d.awaitValues(map[string]int{"two": 1})
 }
 
 // Shard a gets instances of whose revision and children its watches know too little.

@@ -147,7 +147,7 @@ func (e *evaluation) planChildren(wanted map[string]*unstructured.Unstructured, 
 		return err
 	}
 	waiting := e.holdBack(children)
-	e.plan.Children, e.plan.Complete = children, len(e.failures) == 0 && !waiting
+	e.plan.Children, e.plan.Complete = children, len(e.failures) == 0 && !waiting && !e.outdated
 	e.changes["resourceRefs"] = inventory(refs, e.Instance.GetNamespace() != "")
 	return nil
 }

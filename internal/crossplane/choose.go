@@ -101,7 +101,9 @@ func (e *evaluation) chooseRevision(composition *Composition) (*pipeline, error)
 		if i < 0 {
 			return nil, unissued
 		}
-		e.failures = append(e.failures, unissued)
+		if e.outdated = true; !composition.Remote {
+			e.failures = append(e.failures, unissued)
+		}
 		return composition.Revisions[i].pipeline(e.Functions), nil
 	}
 	revisions := e.eligible(composition)

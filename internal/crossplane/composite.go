@@ -67,6 +67,8 @@ type evaluation struct {
 	// root names the composite at the top of the nesting.
 	root     string
 	pipeline *pipeline
+	// outdated says that the pipeline serves only until the Composition's revision comes, and prunes nothing.
+	outdated bool
 	// observed are the live children, by the names that the pipeline knows them by.
 	observed map[string]*unstructured.Unstructured
 	// absent are the listed children that do not exist.

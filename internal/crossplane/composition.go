@@ -57,6 +57,8 @@ type Composition struct {
 	Line rollout.Line
 	// Unissued says that the newest revision is not the Composition as it is now.
 	Unissued bool
+	// Remote says that another shard issues the revisions, so each edit is Unissued for a while.
+	Remote bool
 }
 
 // CompositeKind returns the kind that a Composition or a revision is for.

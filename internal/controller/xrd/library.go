@@ -134,7 +134,9 @@ func (c *controller) readLibrary(crd *cluster.CRD) (found ingredients, sources [
 			return found, nil, err
 		}
 		history = slices.DeleteFunc(history, func(v *entry) bool { return v.owner != item.UID })
-		composition := &crossplane.Composition{Name: item.Name, Labels: e.labels, For: e.kind, Unissued: len(history) == 0 || history[0].hash != e.hash}
+		composition := &crossplane.Composition{
+			Name: item.Name, Labels: e.labels, For: e.kind, Unissued: len(history) == 0 || history[0].hash != e.hash, Remote: !c.Shard.Main(),
+		}
 		for _, v := range history {
 			composition.Revisions = append(composition.Revisions, v.revision)
 		}
